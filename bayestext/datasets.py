@@ -1,0 +1,112 @@
+"""The public corpora. Each is read from ``BAYESTEXT_DATA`` if it is there, or downloaded once."""
+
+import os
+import zipfile
+from collections.abc import Sequence
+from pathlib import Path
+
+import pandas as pd
+import pooch
+from sklearn.datasets import fetch_20newsgroups
+from tqdm.auto import tqdm
+
+__all__ = ["load_amazon", "load_newsgroups"]
+
+_NEWSGROUPS_FILE = "20news-bydate_py3.pkz"
+_NEWSGROUPS_URL = "https://ndownloader.figshare.com/files/5975967"
+_AMAZON_FILE = "amazon-products.csv.zip"
+_AMAZON_URL = (
+    "https://raw.githubusercontent.com/ashishmahan/Enhancing-Hierarchical-Text-Classification/"
+    "a569b2971b174f5fe723600b854cdf7dc39a58d8/data.csv.zip"
+)
+_AMAZON_SHA256 = "bcd7382bb17e8d43205bc9ef6a4f37189c6fe6fbb8419d4bfd4db171484329d5"
+
+
+def _locate(name: str) -> Path:
+    """The file in ``BAYESTEXT_DATA`` if it is there, else its place in the download cache."""
+    folder = os.environ.get("BAYESTEXT_DATA")
+    if folder and (local := Path(folder).expanduser() / name).is_file():
+        return local
+    return Path(pooch.os_cache("bayestext")) / name
+
+
+def _unavailable(name: str, url: str, cause: Exception) -> OSError:
+    return OSError(
+        f"Could not get {name} from {url} ({cause}). To work without a download, put "
+        f"{name} in a folder and set the environment variable BAYESTEXT_DATA to that folder."
+    )
+
+
+def _fetch(name: str, url: str, sha256: str) -> Path:
+    """The path of a file whose checksum has been verified."""
+    path = _locate(name)
+    if path.is_file() and path.parent != Path(pooch.os_cache("bayestext")):
+        if pooch.file_hash(str(path)) != sha256:
+            raise OSError(f"{path} has the wrong checksum. Replace it with a copy of {url}.")
+        return path
+    try:
+        pooch.retrieve(url, f"sha256:{sha256}", name, path.parent, progressbar=True)
+    except (OSError, ValueError) as error:
+        raise _unavailable(name, url, error) from error
+    return path
+
+
+def load_newsgroups(
+    groups: Sequence[str] | None = ("comp.graphics", "sci.med", "sci.space"),
+    *,
+    remove: Sequence[str] = (),
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Load 20 Newsgroups (collected by Ken Lang), split by date.
+
+    Parameters
+    ----------
+    groups
+        The newsgroups to keep, or None for all twenty.
+    remove
+        The parts to strip from each post: any of "headers", "footers" and "quotes".
+
+    Returns
+    -------
+    train, test
+        One row a post, with the columns ``text`` and ``label``.
+    """
+    if isinstance(groups, str):
+        raise TypeError(f"groups is one string; pass a list such as [{groups!r}].")
+    if unknown := set(remove) - {"headers", "footers", "quotes"}:
+        raise ValueError(f"remove lists 'headers', 'footers' or 'quotes', not {sorted(unknown)}.")
+    path = _locate(_NEWSGROUPS_FILE)
+    frames = []
+    for subset in ("train", "test"):
+        try:
+            # scikit-learn reports no bytes, so the bar can only say that the download is under way.
+            quiet = {"disable": True} if path.is_file() else {}
+            with tqdm(total=1, desc="Downloading 20 Newsgroups (14 MB)", **quiet) as bar:
+                posts = fetch_20newsgroups(
+                    data_home=path.parent, subset=subset, remove=tuple(remove), n_retries=1
+                )
+                bar.update()
+        except OSError as error:
+            raise _unavailable(_NEWSGROUPS_FILE, _NEWSGROUPS_URL, error) from error
+        if unknown := set(groups or ()) - set(posts.target_names):
+            raise ValueError(f"No newsgroup {sorted(unknown)}; choose from {posts.target_names}.")
+        labels = [posts.target_names[k] for k in posts.target]
+        frame = pd.DataFrame({"text": posts.data, "label": labels})
+        frames.append(frame if groups is None else frame[frame["label"].isin(groups)])
+    return frames[0].reset_index(drop=True), frames[1].reset_index(drop=True)
+
+
+def load_amazon() -> pd.DataFrame:
+    """Load Amazon product titles with their three-level category (from Yury Kashnitsky).
+
+    Returns
+    -------
+    products
+        The columns ``text``, ``parent``, ``child`` and ``grandchild``. A row is a review, so
+        titles repeat: de-duplicate before splitting. Reviews with no title are left out.
+    """
+    columns = {"Title": "text", "Cat1": "parent", "Cat2": "child", "Cat3": "grandchild"}
+    path = _fetch(_AMAZON_FILE, _AMAZON_URL, _AMAZON_SHA256)
+    with zipfile.ZipFile(path) as archive, archive.open("data.csv") as file:
+        reviews = pd.read_csv(file, usecols=list(columns), dtype=str, keep_default_na=False)
+    reviews = reviews[list(columns)].rename(columns=columns)
+    return reviews[reviews["text"].str.strip() != ""].reset_index(drop=True)

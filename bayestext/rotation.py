@@ -1,0 +1,81 @@
+"""The exact rotation from word space to document space.
+
+If every word has the same Gaussian prior, so does every orthonormal combination of words. The
+likelihood sees only the at most N combinations that the documents span, so only those need to be
+sampled; the others keep their prior.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+__all__ = ["rotate"]
+
+LEADING = 64
+
+
+class Rotation(NamedTuple):
+    """``features = X @ V`` (N, R), where ``V = X.T @ dual`` has orthonormal columns."""
+
+    features: NDArray[np.floating]
+    dual: NDArray[np.floating]
+
+
+def _spectrum(gram: NDArray[np.floating]) -> tuple[NDArray[np.floating], NDArray[np.floating]]:
+    """U (N, R) and S (R,) of the singular value decomposition, largest first, from X @ X.T."""
+    squares, U = np.linalg.eigh(gram)
+    keep = np.flatnonzero(squares > 1e-10 * squares[-1])[::-1]
+    return U[:, keep], np.sqrt(squares[keep])
+
+
+def _from_gram(gram: NDArray[np.floating]) -> Rotation:
+    U, S = _spectrum(gram)
+    features, dual = U * S, U / S
+    # The weak directions are much alike to the sampler, so they may be rotated once more: to a
+    # triangle, which halves the cost of a gradient.
+    if len(S) > LEADING:
+        Q, R = np.linalg.qr(features[:, LEADING:].T)
+        features[:, LEADING:], dual[:, LEADING:] = R.T, dual[:, LEADING:] @ Q
+    return Rotation(features, dual)
+
+
+def rotate(X: sparse.csr_array) -> Rotation:
+    """Rotate X (N, D) into R <= N columns that have the same inner products between rows.
+
+    Returns
+    -------
+    features
+        ``X @ V``, of shape (N, R).
+    dual
+        The (N, R) matrix that gives ``V = X.T @ dual`` without storing all (D, R) of it.
+
+    Examples
+    --------
+    >>> X = sparse.csr_array([[3.0, 0.0, 4.0]])
+    >>> abs(rotate(X).features)
+    array([[5.]])
+    """
+    return _from_gram((X @ X.T).toarray())
+
+
+def spectral_rotation(
+    X: sparse.csr_array, power: float, constant: float
+) -> tuple[Rotation, NDArray[np.floating]]:
+    """Rotate X and a constant column, under a prior scale of ``S**power`` for each direction of X.
+
+    The scales are normalised so that the training logits keep their mean prior variance.
+
+    Returns
+    -------
+    rotation
+        That of the rescaled X with the constant column.
+    word_dual
+        The (N, R) matrix such that the word weights are ``X.T @ word_dual @ rotated_weights``.
+    """
+    U, S = _spectrum((X @ X.T).toarray())
+    variances = (S / S[0]) ** (2 * power)
+    variances *= (S**2).sum() / (variances * S**2).sum()
+    rotation = _from_gram((U * variances * S**2) @ U.T + constant**2)
+    return rotation, (U * variances) @ (U.T @ rotation.dual)

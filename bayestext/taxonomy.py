@@ -1,0 +1,104 @@
+"""A tree of classes, given as root-to-leaf paths."""
+
+from collections.abc import Hashable, Iterable, Sequence
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+__all__ = ["Taxonomy"]
+
+ClassPath = tuple[Hashable, ...]
+
+
+def is_blank(name: object) -> bool:
+    """Whether a label is missing: None, NaN, or only spaces."""
+    return bool(pd.isna(name)) or (isinstance(name, str) and not name.strip())
+
+
+def trim_paths(paths: Iterable[Sequence]) -> list[ClassPath]:
+    """Paths as tuples, less the blanks that pad the shorter ones."""
+    rows = paths.to_numpy(dtype=object) if isinstance(paths, pd.DataFrame) else paths
+    trimmed = []
+    for row, names in enumerate(rows):
+        if isinstance(names, str) or not isinstance(names, Iterable):
+            raise ValueError(f"Row {row} is {names!r}, not a path such as ('pets', 'dogs').")
+        path = list(names.tolist() if isinstance(names, np.ndarray) else names)
+        while path and is_blank(path[-1]):
+            path.pop()
+        if not path or any(map(is_blank, path)):
+            raise ValueError(f"The path in row {row} has a missing label: {list(names)}.")
+        trimmed.append(tuple(path))
+    return trimmed
+
+
+class Taxonomy:
+    """The classes of a tree. A class is a whole path, so names may repeat under other parents.
+
+    Parameters
+    ----------
+    paths
+        One root-to-leaf path a row; rows may repeat. A short path may be padded with None, NaN
+        or "". Levels count from 0 at the top.
+
+    Attributes
+    ----------
+    classes
+        The K distinct paths, sorted.
+    depth
+        The length of the longest path.
+
+    Examples
+    --------
+    >>> tree = Taxonomy([("pets", "dogs"), ("pets", "cats"), ("toys", "games")])
+    >>> tree.names()
+    ['pets/cats', 'pets/dogs', 'toys/games']
+    >>> tree.membership(0)
+    array([[1., 1., 0.],
+           [0., 0., 1.]])
+    """
+
+    def __init__(self, paths: Iterable[Sequence]):
+        self.classes = sorted(
+            set(trim_paths(paths)),
+            key=lambda path: [(isinstance(name, str), name) for name in path],
+        )
+        if not self.classes:
+            raise ValueError("A taxonomy needs at least one path.")
+        self.depth = max(map(len, self.classes))
+
+    def encode(self, paths: Iterable[Sequence]) -> NDArray[np.intp]:
+        """The class number (N,) of each path."""
+        numbers = {path: k for k, path in enumerate(self.classes)}
+        try:
+            return np.array([numbers[path] for path in trim_paths(paths)])
+        except KeyError as error:
+            raise ValueError(f"The path {error} is not in the taxonomy.") from None
+
+    def nodes(self, level: int) -> list[ClassPath]:
+        """The paths cut off after a level. One that ends sooner stands for itself."""
+        if not -self.depth <= level < self.depth:
+            raise ValueError(f"level must be from 0 to {self.depth - 1}, not {level}.")
+        return list(dict.fromkeys(path[: level % self.depth + 1] for path in self.classes))
+
+    def names(self, level: int = -1) -> list[str]:
+        """A distinct name for each node of a level; by default, for each class."""
+        escapes = str.maketrans({"/": r"\/", "\\": r"\\"} if self.depth > 1 else {})
+        return ["/".join(str(n).translate(escapes) for n in node) for node in self.nodes(level)]
+
+    def ancestors(self, level: int) -> NDArray[np.intp]:
+        """For each class (K,), the number of its node at a level."""
+        numbers = {node: j for j, node in enumerate(self.nodes(level))}
+        return np.array([numbers[path[: level % self.depth + 1]] for path in self.classes])
+
+    def membership(self, level: int) -> NDArray[np.floating]:
+        """The 0/1 matrix (nodes, K) of which classes lie under each node of a level."""
+        ancestors = self.ancestors(level)
+        return (np.arange(ancestors.max() + 1)[:, None] == ancestors).astype(float)
+
+    def covariance(self, scales: Sequence[float]) -> NDArray[np.floating]:
+        """The class covariance (K, K) when each level adds noise of its own scale, top first."""
+        if len(scales) != self.depth:
+            raise ValueError(f"Expected {self.depth} scales, one a level, not {len(scales)}.")
+        levels = map(self.ancestors, range(self.depth))
+        return sum(s**2 * np.equal.outer(a, a) for s, a in zip(scales, levels, strict=True))

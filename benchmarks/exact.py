@@ -1,0 +1,144 @@
+"""Exact sampling beside the same models written plainly, with runs of the same length."""
+
+import time
+import timeit
+import warnings
+
+import arviz as az
+import numpy as np
+import pymc as pm
+import pytensor.sparse
+from scipy import sparse
+from sklearn.exceptions import ConvergenceWarning
+
+from bayestext import Tfidf
+from bayestext.models import softmax_model
+from bayestext.sampling import compile_model, sample, sample_posterior
+from bayestext.softmax import center_classes
+from bayestext.taxonomy import Taxonomy
+from benchmarks.harness import features, isolated, peak_gigabytes, report, split, timed
+
+SHORT = {"draws": 100, "tune": 100, "chains": 1}
+FULL = {"draws": 1000, "tune": 300, "chains": 4}
+WORDS = ["graphics", "image", "file", "3d", "doctor", "pitt", "disease", "space", "orbit", "nasa"]
+
+
+def row(name, run, draws, seconds, compile_seconds):
+    """``draws`` is (chain, draw, word, class)."""
+    ess = np.median(az.ess(center_classes(draws), chain_axis=0, draw_axis=1))
+    return {
+        "method": name,
+        "run": "{chains} x ({tune} + {draws})".format(**run),
+        "compile s": f"{compile_seconds:.0f}",
+        "fit s": f"{seconds:.0f}",
+        "median ESS": f"{ess:.0f}",
+        "ESS/s": f"{ess / seconds:.2f}",
+        "peak GB": f"{peak_gigabytes():.2f}",
+    }
+
+
+def ours(X, y, columns, run, **settings):
+    # A short run cannot reach an ESS of 400; the table reports the ESS that it does reach.
+    warnings.simplefilter("ignore", ConvergenceWarning)
+    trace, seconds = timed(sample_posterior, X, y, seed=0, progress=False, **run, **settings)
+    draws, reading = timed(lambda: trace.posterior["weights"][:, :, columns].values)
+    compiling = trace.attrs["compile_seconds"]
+    return row("bayestext", run, draws, seconds + reading - compiling, compiling)
+
+
+def newsgroups(method, run):
+    train, _ = split("3 newsgroups", 0)
+    tfidf = Tfidf().fit(train["text"])
+    X, columns = tfidf.transform(train["text"]), np.searchsorted(tfidf.words_, WORDS)
+    labels = np.unique(train["label"], return_inverse=True)[1]
+    if method == "bayestext":
+        return ours(X, labels, columns, run, scale=0.5, constant=2.0)
+    with pm.Model():
+        intercept = pm.Normal("intercept", 0, 1, shape=3)
+        weights = pm.Normal("weights", 0, 0.5, shape=(X.shape[1], 3))
+        centred = weights - weights.mean(axis=1, keepdims=True)
+        logits = pytensor.sparse.structured_dot(pm.Data("X", sparse.csr_matrix(X)), centred)
+        pm.Categorical("y", logit_p=logits + intercept - intercept.mean(), observed=labels)
+        quiet = {"progressbar": False, "quiet": True, "compute_convergence_checks": False}
+        trace, total = timed(pm.sample, random_seed=0, **run, **quiet)
+    seconds = trace.posterior.attrs["sampling_time"]
+    draws = trace.posterior["weights"].values[:, :, columns]
+    return row("published recipe", run, draws, seconds, total - seconds)
+
+
+def gradient_milliseconds(function, *args):
+    function(*args)
+    return (
+        f"{1e3 * np.median(timeit.repeat(lambda: function(*args), number=10, repeat=15)) / 10:.1f}"
+    )
+
+
+def plain_pymc(design, labels, membership):
+    shape = design.shape[1], membership.shape[1]
+    with pm.Model() as model:
+        scale = pm.HalfNormal("scale", 5, shape=2)
+        parents = scale[0] * pm.Normal("parents", shape=(shape[0], len(membership)))
+        weights = parents @ membership + scale[1] * pm.Normal("children", shape=shape)
+        logits = pytensor.sparse.structured_dot(pm.Data("X", sparse.csr_matrix(design)), weights)
+        pm.Categorical("y", logit_p=logits, observed=labels)
+        pm.Deterministic("some", weights[:-1:50])
+    return model
+
+
+def in_numpyro(design, labels, membership):
+    import jax
+    import numpyro
+    import numpyro.distributions as dist
+    from jax.experimental.sparse import BCOO
+
+    X = BCOO.from_scipy_sparse(design)
+
+    def model():
+        scale = numpyro.sample("scale", dist.HalfNormal(5).expand([2]))
+        parents = numpyro.sample("parents", dist.Normal().expand([X.shape[1], len(membership)]))
+        children = numpyro.sample(
+            "children", dist.Normal().expand([X.shape[1], membership.shape[1]])
+        )
+        weights = scale[0] * parents @ membership + scale[1] * children
+        numpyro.deterministic("some", weights[:-1:50])
+        numpyro.sample("y", dist.Categorical(logits=X @ weights), obs=labels)
+
+    start, potential, finish, _ = numpyro.infer.util.initialize_model(jax.random.key(0), model)
+    gradient = jax.jit(jax.value_and_grad(potential))
+    milliseconds = gradient_milliseconds(lambda: jax.block_until_ready(gradient(start.z)))
+    kernel = numpyro.infer.NUTS(potential_fn=potential)
+    state = kernel.init(jax.random.key(0), SHORT["tune"], start.z)
+    step, compiling = timed(jax.jit(lambda s: kernel.sample(s, (), {})).lower(state).compile)
+    began, points = time.perf_counter(), []
+    for _ in range(SHORT["tune"] + SHORT["draws"]):
+        state = jax.block_until_ready(step(state))
+        points.append(state.z)
+    seconds = time.perf_counter() - began
+    draws = np.array([[finish(point)["some"] for point in points[SHORT["tune"] :]]])
+    return row("NumPyro", SHORT, draws, seconds, compiling) | {"gradient ms": milliseconds}
+
+
+def amazon(method):
+    X, paths, _, _ = features("Amazon", max_features=1024)
+    taxonomy = Taxonomy(paths)
+    labels, membership = taxonomy.encode(paths), taxonomy.membership(0)
+    design = sparse.hstack([X, np.ones((X.shape[0], 1))], format="csr")
+    if method == "NumPyro":
+        return in_numpyro(design, labels, membership)
+    if method == "bayestext":
+        result = ours(X, paths, slice(None, None, 50), SHORT)
+        model = softmax_model(design, labels, taxonomy, "taxonomy")
+    else:
+        model = plain_pymc(design, labels, membership)
+        trace = sample(model, seed=0, progress=False, **SHORT)
+        seconds = trace.attrs["sample_seconds"], trace.attrs["compile_seconds"]
+        result = row(method, SHORT, trace.posterior["some"].values, *seconds)
+    compiled = compile_model(model)
+    point = np.random.default_rng(0).normal(size=compiled.n_dim)
+    return result | {"gradient ms": gradient_milliseconds(compiled.logp_func, point)}
+
+
+def main():
+    runs = [("bayestext", FULL), ("bayestext", SHORT), ("published recipe", SHORT)]
+    report("exact-newsgroups", [isolated(newsgroups, *run) for run in runs])
+    report("exact-amazon", [isolated(amazon, m) for m in ("bayestext", "plain PyMC", "NumPyro")])

@@ -1,0 +1,85 @@
+"""The default fit beside tuned logistic regression and a tuned linear SVM."""
+
+import numpy as np
+import pandas as pd
+from sklearn.linear_model import LogisticRegression
+
+from bayestext import BayesianSoftmaxClassifier
+from bayestext._fast import calibrate, calibration_terms, held_out_folds
+from bayestext.baselines import tuned_logistic, tuned_svm
+from bayestext.metrics import compare
+from bayestext.softmax import softmax
+from bayestext.taxonomy import Taxonomy
+from benchmarks.harness import features, isolated, report, timed
+
+CORPORA = ["3 newsgroups", "Amazon", "CLINC150", "20 newsgroups"]
+SEEDS = range(3)
+
+
+def calibrated_like_ours(search, X, labels, X_test, seed):
+    log_sizes = np.log(np.bincount(labels) + 1.0)
+    folds = held_out_folds(labels, np.random.default_rng(seed))
+    model = LogisticRegression(alpha=search.alpha_, solver=search.solver, tol=search.tol)
+    logits = np.vstack([model.fit(X[~f], labels[~f]).decision_function(X[f]) for f in folds])
+    held_out = np.concatenate([labels[fold] for fold in folds])
+    _, multipliers = calibrate(calibration_terms(logits, log_sizes), held_out)
+    terms = calibration_terms(search.decision_function(X_test), log_sizes)
+    return softmax(np.tensordot(multipliers, terms, 1))
+
+
+def run(corpus, seed):
+    X, paths, X_test, test_paths = features(corpus, seed)
+    taxonomy = Taxonomy(paths)
+    labels, nested = taxonomy.encode(paths), taxonomy.depth > 1
+    BayesianSoftmaxClassifier().fit(np.eye(2), [0, 1])  # loads the compiled kernel
+    predictions, seconds = {}, {}
+    for name, y in [("bayestext", paths if nested else labels), ("flat prior", labels)][
+        : 1 + nested
+    ]:
+        model, seconds[name] = timed(BayesianSoftmaxClassifier(random_state=seed).fit, X, y)
+        predictions[name] = model.predict_proba(X_test)
+    search, seconds["logistic"] = timed(tuned_logistic, X, labels, seed)
+    predictions["logistic"] = search.predict_proba(X_test)
+    predictions["logistic, calibrated"], extra = timed(
+        calibrated_like_ours, search, X, labels, X_test, seed
+    )
+    seconds["logistic, calibrated"] = seconds["logistic"] + extra
+    svm, seconds["SVM"] = timed(tuned_svm, X, labels, seed)
+    predictions["SVM"] = svm.predict(X_test)
+    return compare(predictions, taxonomy.encode(test_paths)).assign(seconds=pd.Series(seconds))
+
+
+def spread(values, digits=3):
+    return "" if values.isna().all() else f"{values.mean():.{digits}f} ± {values.std():.{digits}f}"
+
+
+def verdict(text, met):
+    return text if met else f"**{text}, missed**"
+
+
+def main():
+    scores, targets = [], []
+    for corpus in CORPORA:
+        runs = pd.concat([isolated(run, corpus, seed) for seed in SEEDS])
+        for method, group in runs.groupby(level=0, sort=False):
+            row = {"corpus": corpus, "method": method, "accuracy": spread(group["accuracy"])}
+            row |= {"log-loss": spread(group["log_loss"]), "ECE": spread(group["ece"])}
+            scores.append(row | {"seconds": f"{group['seconds'].mean():.1f}"})
+        mean = runs.groupby(level=0).mean()
+        ours, logistic = mean.loc["bayestext"], mean.loc["logistic"]
+        rival = mean.loc[mean.loc[["logistic", "SVM"], "accuracy"].idxmax()]
+        loss, time = ours[["log_loss", "seconds"]] / logistic[["log_loss", "seconds"]]
+        loss_se, gap = logistic["log_loss_se"] / logistic["log_loss"], -rival["accuracy_diff"]
+        targets.append(
+            {
+                "corpus": corpus,
+                "log-loss ratio ≤ 0.95": verdict(f"{loss:.2f} ({loss_se:.2f})", loss <= 0.95),
+                "accuracy gap ≥ -0.005": verdict(
+                    f"{gap:+.3f} ({rival['accuracy_se']:.3f})", gap >= -0.005
+                ),
+                "ECE ≤ 0.04": verdict(f"{ours['ece']:.3f}", ours["ece"] <= 0.04),
+                "time ratio ≤ 1/3": verdict(f"1/{1 / time:.0f}", time <= 1 / 3),
+            }
+        )
+        report("quality", scores)
+        report("targets", targets)
