@@ -13,7 +13,7 @@ def _distinct_columns(X: sparse.csr_array) -> sparse.csr_array:
 
     Unused words keep a weight of zero, and the words used by only one document act as one.
     """
-    n_rows, n_words = X.shape
+    n_words = X.shape[1]
     df = np.bincount(X.indices, minlength=n_words)
     shared = np.flatnonzero(df > 1)
     entries = X.tocoo()

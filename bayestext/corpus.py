@@ -27,7 +27,7 @@ def _key(name: object) -> str:
 def _check_size(path: Path, n_bytes: int) -> None:
     if n_bytes > MAX_BYTES:
         raise ValueError(
-            f"{path.name} holds {n_bytes / 1e6:,.0f} MB, over the limit of {MAX_BYTES / 1e6:.0f} MB."
+            f"{path.name} holds {n_bytes / 1e6:,.0f} MB; the limit is {MAX_BYTES / 1e6:.0f} MB."
         )
 
 

@@ -1,0 +1,43 @@
+title: Bayesian Text Classification
+author: the bayestext authors
+copyright: "2026"
+only_build_toc_files: true
+exclude_patterns: [.*, _build, notebooks, tests, dist]
+
+execute:
+  # booktools.site fills the cache, and names its folder after the package, pins and data.
+  execute_notebooks: cache
+  stderr_output: error
+  timeout: 3600
+
+parse:
+  myst_enable_extensions: [colon_fence, deflist, dollarmath]
+
+launch_buttons:
+  notebook_interface: jupyterlab
+
+bibtex_bibfiles: [reference/references.bib]
+
+sphinx:
+  recursive_update: true
+  extra_extensions:
+    - sphinx.ext.autodoc
+    - sphinx.ext.napoleon
+    - sphinx.ext.viewcode
+    - sphinx_exercise
+  local_extensions:
+    booktools.site: .
+  config:
+    autodoc_member_order: bysource
+    autodoc_typehints: none
+    bibtex_reference_style: author_year
+    html_css_files: [book.css]
+    html_js_files: [book.js]
+    html_static_path: [booktools/static]
+    html_theme_options:
+      navbar_persistent: []
+    mathjax_path: ../tex-svg-full.js
+    myst_heading_anchors: 2
+    napoleon_use_ivar: true
+    napoleon_use_rtype: false
+    nb_execution_raise_on_error: true

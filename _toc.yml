@@ -1,0 +1,35 @@
+format: jb-book
+root: index
+parts:
+  - caption: Foundations
+    numbered: true
+    chapters:
+      - file: chapters/01-text-to-numbers
+      - file: chapters/02-sparse-matrices
+      - file: chapters/03-softmax
+  - caption: Three priors
+    numbered: true
+    chapters:
+      - file: chapters/04-vanilla
+      - file: chapters/05-covariance
+      - file: chapters/06-taxonomy
+  - caption: Questioning the models
+    numbered: true
+    chapters:
+      - file: chapters/07-words
+      - file: chapters/08-iia
+      - file: chapters/09-hierarchy
+      - file: chapters/10-calibration
+  - caption: In practice
+    numbered: true
+    chapters:
+      - file: chapters/11-speed
+      - file: chapters/12-your-data
+  - caption: Reference
+    chapters:
+      - file: reference/running
+      - file: reference/benchmarks
+      - file: reference/api
+      - file: reference/glossary
+      - file: reference/bibliography
+      - file: CONTRIBUTING
