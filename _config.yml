@@ -28,6 +28,9 @@ sphinx:
   local_extensions:
     booktools.site: .
   config:
+    autodoc_default_options:
+      # scikit-learn adds these to every estimator.
+      exclude-members: set_fit_request, set_predict_request, set_predict_proba_request, set_score_request, set_transform_request
     autodoc_member_order: bysource
     autodoc_typehints: none
     bibtex_reference_style: author_year

@@ -30,13 +30,16 @@ class WordDraws(BackendArray):
     def __post_init__(self) -> None:
         self.shape = (*self.corrections.shape[:2], self.X.shape[1], self.corrections.shape[3])
         self.dtype = np.dtype(np.float32)
+        self.X = self.X.astype(self.dtype)
+        self.corrections = self.corrections.astype(self.dtype, copy=False)
 
     @classmethod
     def from_rotated(
         cls, X: sparse.csr_array, rotation: Rotation, rotated: NDArray, factors: NDArray, seed: int
     ) -> Self:
         """Correct each prior draw so that its part inside the span of V is the sampled one."""
-        draws = cls(X, np.empty((*rotated.shape[:2], X.shape[0], rotated.shape[3])), factors, seed)
+        corrections = np.empty((*rotated.shape[:2], X.shape[0], rotated.shape[3]), np.float32)
+        draws = cls(X, corrections, factors, seed)
         for chain in range(rotated.shape[0]):
             for start in range(0, rotated.shape[1], BATCH):
                 batch = np.arange(start, min(start + BATCH, rotated.shape[1]))
@@ -47,7 +50,7 @@ class WordDraws(BackendArray):
 
     def _prior_draw(self, chain: int, draw: int) -> NDArray[np.floating]:
         if self.seed is None:
-            return np.zeros(self.shape[2:])
+            return np.zeros(self.shape[2:], self.dtype)
         rng = np.random.default_rng([self.seed, chain, draw])
         factor = self.factors[chain, draw]
         return rng.standard_normal((self.shape[2], len(factor)), np.float32) @ factor

@@ -79,6 +79,8 @@ def _read_delimited(path: Path, wanted: list[str], encoding: str) -> pd.DataFram
         ) from None
     header = _header_row(tops[matches[0]], wanted) or 0
     width = len(rows[header])
+    if width == 1:  # with one column there is nothing to separate
+        rows = [[matches[0].join(row)] for row in rows]
     for number, row in enumerate(rows[header:], header + 1):
         if "".join(row[width:]).strip():
             raise ValueError(

@@ -21,18 +21,20 @@ COLOURS = ["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9"]
 
 def use_style() -> list[str]:
     """Set the book's style for figures and tables, and return its colours in class order."""
-    plt.rcParams.update({
-        "axes.prop_cycle": plt.cycler(color=COLOURS),
-        "axes.spines.right": False,
-        "axes.spines.top": False,
-        "axes.titlesize": "medium",
-        "figure.constrained_layout.use": True,
-        "figure.dpi": 110,
-        "figure.figsize": (6, 3.4),
-        "font.size": 12,
-        "legend.fontsize": 11,
-        "legend.frameon": False,
-    })
+    plt.rcParams.update(
+        {
+            "axes.prop_cycle": plt.cycler(color=COLOURS),
+            "axes.spines.right": False,
+            "axes.spines.top": False,
+            "axes.titlesize": "medium",
+            "figure.constrained_layout.use": True,
+            "figure.dpi": 110,
+            "figure.figsize": (6, 3.4),
+            "font.size": 12,
+            "legend.fontsize": 11,
+            "legend.frameon": False,
+        }
+    )
     pd.options.display.float_format = lambda x: f"{x:,.0f}" if abs(x) >= 100 else f"{x:.3f}"
     return COLOURS
 
@@ -57,7 +59,8 @@ def plot_words(table: pd.DataFrame) -> Axes:
     ax.axvline(0, color="grey", linewidth=1)
     ax.set_yticks(range(len(table)), map(_for_matplotlib, table.index.get_level_values("word")))
     ax.set(xlabel="centred weight", ylim=(len(table), -1))
-    ax.figure.legend(dots, map(_for_matplotlib, names), loc="outside upper center", ncols=3)
+    columns = 3 if max(len(str(name)) for name in names) < 16 else 1
+    ax.figure.legend(dots, map(_for_matplotlib, names), loc="outside upper center", ncols=columns)
     return ax
 
 
@@ -76,11 +79,12 @@ def plot_reliability(predictions: Mapping[str, NDArray], labels: NDArray[np.inte
     """Plot accuracy against confidence for named probabilities (N, K), in bins of 10+ rows."""
     _, ax = plt.subplots(figsize=(6, 4))
     ax.plot([0, 1], [0, 1], color="grey", linestyle=":")
-    for name, probabilities in predictions.items():
+    curves = []
+    for probabilities in predictions.values():
         bins = reliability(probabilities, labels, bins=10).query("count >= 10")
-        ax.plot(bins["confidence"], bins["accuracy"], "o-", label=_for_matplotlib(name))
+        curves += ax.plot(bins["confidence"], bins["accuracy"], "o-")
     ax.set(xlabel="probability given to the predicted class", ylabel="share predicted correctly")
-    ax.legend(loc="lower right")
+    ax.legend(curves, map(_for_matplotlib, predictions), loc="lower right")
     return ax
 
 

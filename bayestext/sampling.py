@@ -180,7 +180,7 @@ def sample_posterior(
     pays = n_rows < n_words and n_rows <= MAX_ROTATED_ROWS and n_rows**2 < 400 * n_words
     rotated = pays or spectral_power is not None
     n_classes = len(taxonomy.classes)
-    per_class = (12 * n_rows if rotated else 4 * n_words) + 20 * n_classes
+    per_class = (8 * n_rows if rotated else 4 * n_words) + 20 * n_classes
     _refuse_if_too_large(chains * draws * n_classes * per_class + rotated * 48 * n_rows**2)
 
     row_norm = float(np.sqrt(X.data @ X.data / n_rows)) or 1.0

@@ -66,6 +66,8 @@ class Tfidf(TransformerMixin, BaseEstimator):
 
     def fit(self, texts: Iterable[str], y: object = None) -> Self:
         """Learn the vocabulary ``words_`` (D,), and each word's ``df_`` and ``idf_``."""
+        if self.max_words is not None and self.max_words < 1:
+            raise ValueError(f"max_words must be at least 1, or None, not {self.max_words}.")
         counter = CountVectorizer(analyzer=tokenize)
         documents = _documents(texts)
         if not any(map(tokenize, documents)):
@@ -90,6 +92,11 @@ class Tfidf(TransformerMixin, BaseEstimator):
         X.data = (1 + np.log10(X.data)) * self.idf_[X.indices]
         X.eliminate_zeros()
         return normalize(X) if self.unit_rows else X
+
+    def fit_transform(self, texts: Iterable[str], y: object = None) -> sparse.csr_array:
+        """Fit to the texts, and return their (N, D) matrix."""
+        documents = _documents(texts)
+        return self.fit(documents).transform(documents)
 
     def get_feature_names_out(self, input_features: object = None) -> NDArray[np.object_]:
         """Return the word of each column."""

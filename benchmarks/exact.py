@@ -23,6 +23,11 @@ FULL = {"draws": 1000, "tune": 300, "chains": 4}
 WORDS = ["graphics", "image", "file", "3d", "doctor", "pitt", "disease", "space", "orbit", "nasa"]
 
 
+def sparse_dot(X, weights):
+    parts = [pm.Data(name, getattr(X, name)) for name in ("data", "indices", "indptr")]
+    return pytensor.sparse.structured_dot(pytensor.sparse.CSR(*parts, np.int32(X.shape)), weights)
+
+
 def row(name, run, draws, seconds, compile_seconds):
     """``draws`` is (chain, draw, word, class)."""
     ess = np.median(az.ess(center_classes(draws), chain_axis=0, draw_axis=1))
@@ -57,7 +62,7 @@ def newsgroups(method, run):
         intercept = pm.Normal("intercept", 0, 1, shape=3)
         weights = pm.Normal("weights", 0, 0.5, shape=(X.shape[1], 3))
         centred = weights - weights.mean(axis=1, keepdims=True)
-        logits = pytensor.sparse.structured_dot(pm.Data("X", sparse.csr_matrix(X)), centred)
+        logits = sparse_dot(X, centred)
         pm.Categorical("y", logit_p=logits + intercept - intercept.mean(), observed=labels)
         quiet = {"progressbar": False, "quiet": True, "compute_convergence_checks": False}
         trace, total = timed(pm.sample, random_seed=0, **run, **quiet)
@@ -79,7 +84,7 @@ def plain_pymc(design, labels, membership):
         scale = pm.HalfNormal("scale", 5, shape=2)
         parents = scale[0] * pm.Normal("parents", shape=(shape[0], len(membership)))
         weights = parents @ membership + scale[1] * pm.Normal("children", shape=shape)
-        logits = pytensor.sparse.structured_dot(pm.Data("X", sparse.csr_matrix(design)), weights)
+        logits = sparse_dot(design, weights)
         pm.Categorical("y", logit_p=logits, observed=labels)
         pm.Deterministic("some", weights[:-1:50])
     return model

@@ -38,19 +38,22 @@ def run(corpus, seed):
     ]:
         model, seconds[name] = timed(BayesianSoftmaxClassifier(random_state=seed).fit, X, y)
         predictions[name] = model.predict_proba(X_test)
-    search, seconds["logistic"] = timed(tuned_logistic, X, labels, seed)
-    predictions["logistic"] = search.predict_proba(X_test)
-    predictions["logistic, calibrated"], extra = timed(
-        calibrated_like_ours, search, X, labels, X_test, seed
-    )
-    seconds["logistic, calibrated"] = seconds["logistic"] + extra
-    svm, seconds["SVM"] = timed(tuned_svm, X, labels, seed)
-    predictions["SVM"] = svm.predict(X_test)
+    if corpus != "20 newsgroups" or seed == 0:  # its search alone takes many minutes
+        search, seconds["logistic"] = timed(tuned_logistic, X, labels, seed)
+        predictions["logistic"] = search.predict_proba(X_test)
+        predictions["logistic, calibrated"], extra = timed(
+            calibrated_like_ours, search, X, labels, X_test, seed
+        )
+        seconds["logistic, calibrated"] = seconds["logistic"] + extra
+        svm, seconds["SVM"] = timed(tuned_svm, X, labels, seed)
+        predictions["SVM"] = svm.predict(X_test)
     return compare(predictions, taxonomy.encode(test_paths)).assign(seconds=pd.Series(seconds))
 
 
 def spread(values, digits=3):
-    return "" if values.isna().all() else f"{values.mean():.{digits}f} ± {values.std():.{digits}f}"
+    if values.isna().all():
+        return ""
+    return f"{values.mean():.{digits}f}" + f" ± {values.std():.{digits}f}" * (len(values) > 1)
 
 
 def verdict(text, met):

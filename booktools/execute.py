@@ -19,18 +19,19 @@ from nbclient import NotebookClient
 from nbclient.exceptions import CellExecutionError, DeadKernelError
 from nbformat import NotebookNode
 from nbformat.v4 import new_code_cell
+from traitlets.config import Config
 
 from booktools import BUILD, ROOT
 from booktools.corpora import stand_ins
 
 MEMORY_LIMIT = 1.8  # GB, of Binder's 2
 PLOTLY = "application/vnd.plotly.v1+json"
+WIDGET = "application/vnd.jupyter.widget-view+json"
 ENVIRONMENT = {
     "OMP_NUM_THREADS": "1",
     "OPENBLAS_NUM_THREADS": "1",
     "PLOTLY_RENDERER": "plotly_mimetype",
     "PYTHONPATH": str(ROOT),
-    "TQDM_DISABLE": "1",
 }
 
 
@@ -64,7 +65,9 @@ def execute(notebook: NotebookNode, cpu: int | None, replaced: list[str]) -> dic
     notebook.cells = [first, *notebook.cells, last]
     start = time.perf_counter()
     with tempfile.TemporaryDirectory() as folder:
-        client = NotebookClient(notebook, timeout=3600, record_timing=False, coalesce_streams=True)
+        sockets = Config({"KernelManager": {"transport": "ipc", "ip": f"{folder}/kernel"}})
+        options = {"record_timing": False, "coalesce_streams": True, "store_widget_state": False}
+        client = NotebookClient(notebook, config=sockets, timeout=3600, **options)
         try:
             client.execute(cwd=folder, env=os.environ | ENVIRONMENT)
         except (CellExecutionError, DeadKernelError) as error:
@@ -72,6 +75,8 @@ def execute(notebook: NotebookNode, cpu: int | None, replaced: list[str]) -> dic
         finally:
             notebook.cells = notebook.cells[1:-1]
 
+    for cell in code_cells(notebook):  # progress bars are for live notebooks
+        cell.outputs = [output for output in cell.outputs if WIDGET not in output.get("data", {})]
     for output in (output for cell in code_cells(notebook) for output in cell.outputs):
         if output.get("name") == "stderr":
             raise ChapterError(f"a cell wrote to stderr:\n{output.text}")

@@ -1,0 +1,84 @@
+"""The download path, against a server on loopback."""
+
+import io
+import threading
+import zipfile
+from hashlib import sha256
+from http.server import BaseHTTPRequestHandler, HTTPServer
+
+import pytest
+from sklearn.datasets import _twenty_newsgroups
+
+from bayestext import datasets
+from booktools import corpora
+
+buffer = io.BytesIO()
+with zipfile.ZipFile(buffer, "w") as archive:
+    archive.writestr("data.csv", "userId,Title,Cat1,Cat2,Cat3\nu1,NA,a,b,c\nu2,,a,b,c\n")
+    archive.writestr("junk", "")
+ARCHIVE = buffer.getvalue()
+
+
+@pytest.fixture
+def server(tmp_path, monkeypatch):
+    class Handler(BaseHTTPRequestHandler):
+        body, status, requests = ARCHIVE, 200, 0
+
+        def do_GET(self):
+            Handler.requests += 1
+            self.send_response(self.status)
+            self.send_header("Content-Length", str(len(ARCHIVE)))
+            self.end_headers()
+            self.wfile.write(self.body)
+
+    with HTTPServer(("127.0.0.1", 0), Handler) as http:
+        threading.Thread(target=http.serve_forever, args=[0.01], daemon=True).start()
+        Handler.url = url = f"http://127.0.0.1:{http.server_port}/file"
+        for name in ("BAYESTEXT_DATA", "BOOK_REQUIRE_PRIMARY"):
+            monkeypatch.delenv(name, raising=False)
+        monkeypatch.setattr(datasets.pooch, "os_cache", lambda name: tmp_path / "cache")
+        monkeypatch.setattr(datasets, "_AMAZON_URL", url)
+        monkeypatch.setattr(datasets, "_AMAZON_SHA256", sha256(ARCHIVE).hexdigest())
+        monkeypatch.setattr(
+            _twenty_newsgroups, "ARCHIVE", _twenty_newsgroups.ARCHIVE._replace(url=url)
+        )
+        for name, corpus in corpora.CORPORA.items():
+            monkeypatch.setitem(corpora.CORPORA, name, corpus._replace(url=url))
+        monkeypatch.setattr(corpora, "newsgroup_table", lambda subset: None)
+        yield Handler
+        http.shutdown()
+
+
+def test_downloads_once(server):
+    assert datasets.load_amazon().to_numpy().tolist() == [["NA", "a", "b", "c"]]
+    datasets.load_amazon()
+    assert server.requests == 1
+
+
+def test_a_local_copy_is_used_and_checked(server, tmp_path, monkeypatch):
+    monkeypatch.setenv("BAYESTEXT_DATA", str(tmp_path))
+    (tmp_path / "amazon-products.csv.zip").write_bytes(ARCHIVE)
+    assert len(datasets.load_amazon()) == 1
+    (tmp_path / "amazon-products.csv.zip").write_bytes(ARCHIVE[:50])
+    with pytest.raises(OSError, match="wrong checksum"):
+        datasets.load_amazon()
+    assert server.requests == 0
+
+
+@pytest.mark.parametrize("load", [datasets.load_amazon, datasets.load_newsgroups])
+@pytest.mark.parametrize("body", [ARCHIVE[:50], ARCHIVE[::-1]], ids=["cut short", "corrupt"])
+def test_a_bad_download_names_the_way_out_and_is_not_kept(server, tmp_path, load, body):
+    server.body = body
+    with pytest.raises(OSError, match=r"(?s)from http.*BAYESTEXT_DATA"):
+        load()
+    assert not [path for path in (tmp_path / "cache").rglob("*") if path.is_file()]
+
+
+def test_only_the_build_falls_back_and_ci_refuses_to(server, monkeypatch):
+    server.status = 403
+    assert set(corpora.choose().values()) == {"stand-in"}
+    with pytest.raises(OSError, match=server.url):
+        datasets.load_amazon()
+    monkeypatch.setenv("BOOK_REQUIRE_PRIMARY", "1")
+    with pytest.raises(SystemExit, match="forbids the stand-in"):
+        corpora.choose()

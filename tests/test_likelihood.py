@@ -1,0 +1,76 @@
+import numpy as np
+import pymc as pm
+import pytensor
+import pytensor.tensor as pt
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import sparse
+from sklearn.linear_model import LogisticRegression
+
+from bayestext._kernels import kernel_for
+from bayestext._mode import find_mode
+from bayestext.likelihood import fused_log_likelihood
+from bayestext.models import taxonomy_factor
+from bayestext.softmax import center_covariance, log_likelihood, softmax
+from bayestext.taxonomy import Taxonomy
+
+TREE = Taxonomy([("a", "x", "1"), ("a", "x", "2"), ("a", "y"), ("b", "z", "3")])
+
+
+@given(st.integers(1, 70), st.integers(1, 70), st.integers(2, 20), st.sampled_from([0.1, 3, 200]))
+def test_kernels_agree_with_numpy(n_rows, n_words, n_classes, scale):
+    rng = np.random.default_rng(n_rows)
+    dense = np.tril(rng.normal(size=(n_rows, n_words))) * (rng.random((n_rows, n_words)) < 0.4)
+    weights = rng.normal(0, scale, (n_words, n_classes)).astype(np.float32)
+    labels = rng.integers(n_classes, size=n_rows, dtype=np.int32)
+    expected = dense.T @ (np.eye(n_classes)[labels] - softmax(dense @ weights))
+    for X in (dense, sparse.csr_array(dense)):
+        kernel, arrays = kernel_for(X)
+        value, gradient = kernel(weights, labels, *arrays)
+        assert value == pytest.approx(log_likelihood(dense @ weights, labels), rel=1e-5, abs=1e-4)
+        assert np.allclose(gradient, expected, atol=1e-3)
+
+
+def test_sorting_the_matrix_afterwards_does_not_disturb_the_kernel():
+    X = sparse.csr_array((np.float32([1, 2]), np.int64([1, 0]), np.int64([0, 2])))
+    _, (data, indices, _) = kernel_for(X)
+    X.sort_indices()
+    assert dict(zip(indices, data, strict=True)) == {1: 1, 0: 2}
+
+
+@pytest.mark.parametrize("dense", [False, True])
+def test_value_and_gradients_agree_with_plain_pymc(simulate, dense):
+    X, y, _ = simulate(50, 7, np.eye(5))
+    noise, factor = pt.dmatrices("noise", "factor")
+    fused = fused_log_likelihood(X.toarray() if dense else X, noise, factor, y)
+    plain = pm.logp(pm.Categorical.dist(logit_p=X.toarray() @ noise @ factor), y).sum()
+    rng = np.random.default_rng(0)
+    point = rng.normal(size=(7, 4)), rng.normal(size=(4, 5))
+    ours, theirs = (
+        pytensor.function([noise, factor], [v, *pt.grad(3 * v, [noise, factor])], "FAST_COMPILE")
+        for v in (fused, plain)
+    )
+    for a, b in zip(ours(*point), theirs(*point), strict=True):
+        assert np.allclose(a, b, atol=1e-4)
+    with pytest.raises(AssertionError, match="a column for each class"):
+        ours(point[0], point[1][:, :2])
+
+
+def test_the_sampler_and_the_fast_fit_share_one_taxonomy_prior():
+    factor = taxonomy_factor(TREE, np.array([3.0, 2.0, 1.0])).eval(mode="FAST_COMPILE")
+    assert np.allclose(factor.T @ factor, center_covariance(TREE.covariance([3, 2, 1])))
+
+
+def test_the_mode_is_penalised_logistic_regression(simulate):
+    X, y, _ = simulate(80, 300, 9 * np.eye(3), density=0.02)  # with unused and one-off words
+    theirs = LogisticRegression(alpha=1 / 4, fit_intercept=False, tol=1e-10).fit(X, y).coef_.T
+    assert np.allclose(find_mode(X, y, 4 * np.eye(3), 1e-8), theirs, atol=5e-3)
+
+
+def test_the_gradient_vanishes_at_the_mode_of_a_tree(simulate):
+    covariance = TREE.covariance([3, 2, 1])
+    X, y, _ = simulate(80, 40, covariance)
+    mode = find_mode(X, y, covariance, 1e-8)
+    pull = X.T @ (np.eye(4)[y] - softmax(X @ mode))
+    assert np.allclose(pull, mode @ np.linalg.inv(covariance), atol=5e-3)
