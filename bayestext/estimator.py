@@ -38,7 +38,7 @@ class BayesianSoftmaxClassifier(ClassifierMixin, BaseEstimator):
         long documents its probabilities are underconfident unless ``spectral_power`` is set.
     spectral_power
         For NUTS on up to 4,000 rows: make the prior's scale along each singular direction of X
-        follow this power of its singular value. 0.5 is a good start.
+        follow this power of its singular value. 1 is a good start.
     draws, tune, chains, progress
         For NUTS: the draws kept in each chain, the warm-up draws, the number of chains, and
         whether to show a progress bar.

@@ -2,6 +2,7 @@
 
 import tempfile
 import time
+import warnings
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -32,7 +33,9 @@ MAX_ROTATED_ROWS = 4000
 
 def compile_model(model: pm.Model) -> Any:
     """Compile a model for ``nutpie.sample``, with numba alone: no C++ compiler is needed."""
-    with pytensor.config.change_flags(cxx="", mode="FAST_COMPILE"):
+    with pytensor.config.change_flags(cxx="", mode="FAST_COMPILE"), warnings.catch_warnings():
+        # PyTensor then splits very long loops in two, which changes no result.
+        warnings.filterwarnings("ignore", "Loop fusion failed")
         return nutpie.compile_pymc_model(model)
 
 

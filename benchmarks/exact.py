@@ -19,7 +19,7 @@ from bayestext.taxonomy import Taxonomy
 from benchmarks.harness import features, isolated, peak_gigabytes, report, split, timed
 
 SHORT = {"draws": 100, "tune": 100, "chains": 1}
-FULL = {"draws": 1000, "tune": 300, "chains": 4}
+FULL = {"draws": 1000, "tune": 150, "chains": 2}
 WORDS = ["graphics", "image", "file", "3d", "doctor", "pitt", "disease", "space", "orbit", "nasa"]
 
 
