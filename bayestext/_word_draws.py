@@ -42,7 +42,7 @@ class WordDraws(BackendArray):
         draws = cls(X, corrections, factors, seed)
         for chain in range(rotated.shape[0]):
             for start in range(0, rotated.shape[1], BATCH):
-                batch = np.arange(start, min(start + BATCH, rotated.shape[1]))
+                batch = range(start, min(start + BATCH, rotated.shape[1]))
                 logits = np.array([X @ draws._prior_draw(chain, draw) for draw in batch])
                 gap = rotated[chain, batch] - apply(rotation.dual.T, logits)
                 draws.corrections[chain, batch] = apply(rotation.dual, gap)

@@ -31,6 +31,11 @@ def _check_size(path: Path, n_bytes: int) -> None:
         )
 
 
+def _padded(rows: list[list[str]]) -> pd.DataFrame:
+    width = max(map(len, rows), default=0)
+    return pd.DataFrame([row + [""] * (width - len(row)) for row in rows], dtype=object)
+
+
 def _header_row(cells: pd.DataFrame, wanted: list[str]) -> int | None:
     """The first of the top rows that holds every wanted name."""
     keys = set(map(_key, wanted))
@@ -65,7 +70,7 @@ def _read_delimited(path: Path, wanted: list[str], encoding: str) -> pd.DataFram
     tops = {}
     for separator in separators:
         reader = csv.reader(io.StringIO(content[:1_000_000], newline=""), delimiter=separator)
-        tops[separator] = pd.DataFrame(islice(reader, HEADER_ROWS), dtype=object).fillna("")
+        tops[separator] = _padded(list(islice(reader, HEADER_ROWS)))
     matches = [sep for sep, top in tops.items() if _header_row(top, wanted) is not None]
     if not matches:
         raise _missing_columns(path, list(tops.values()), wanted)
@@ -87,7 +92,7 @@ def _read_delimited(path: Path, wanted: list[str], encoding: str) -> pd.DataFram
                 f"Row {number} of {path.name} has {len(row)} cells, but the header has {width}. "
                 f"Put quotes around any text that holds {matches[0]!r}."
             )
-    return pd.DataFrame([row[:width] for row in rows], dtype=object).fillna("")
+    return _padded([row[:width] for row in rows])
 
 
 def _read_workbook(path: Path, wanted: list[str], sheet: str | None) -> pd.DataFrame:

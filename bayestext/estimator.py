@@ -112,11 +112,11 @@ class BayesianSoftmaxClassifier(ClassifierMixin, BaseEstimator):
             )
             self._fast = self._spread = None
         else:
-            vars(self).pop("posterior_", None)
+            self.__dict__.pop("posterior_", None)
             scales = level_scales(taxonomy.depth)
-            covariance = scales[-1] ** 2 * np.eye(len(taxonomy.classes))
-            if prior == "taxonomy":
-                covariance = taxonomy.covariance(scales)
+            if prior == "independent":
+                scales[:-1] = [0.0] * (taxonomy.depth - 1)
+            covariance = taxonomy.covariance(scales)
             rng = np.random.default_rng(seed)
             self._fast = fit_fast(features, labels, covariance, rng)
             design = self._fast.design.with_constant(features)

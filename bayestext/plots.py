@@ -66,8 +66,7 @@ def plot_words(table: pd.DataFrame) -> Axes:
 
 def plot_pairs(panels: Mapping[str, NDArray], names: Sequence[str]) -> NDArray:
     """Scatter named sets of draws (..., 2) side by side, on common axes."""
-    shared = {"sharex": True, "sharey": True}
-    _, (axes,) = plt.subplots(1, len(panels), squeeze=False, **shared)
+    _, (axes,) = plt.subplots(1, len(panels), squeeze=False, sharex=True, sharey=True)
     for ax, (title, draws) in zip(axes, panels.items(), strict=True):
         ax.scatter(*np.reshape(np.asarray(draws), (-1, 2)).T, s=5, alpha=0.3, linewidths=0)
         ax.set(title=_for_matplotlib(title), xlabel=_for_matplotlib(names[0]))

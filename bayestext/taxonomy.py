@@ -101,4 +101,4 @@ class Taxonomy:
         if len(scales) != self.depth:
             raise ValueError(f"Expected {self.depth} scales, one a level, not {len(scales)}.")
         levels = map(self.ancestors, range(self.depth))
-        return sum(s**2 * np.equal.outer(a, a) for s, a in zip(scales, levels, strict=True))
+        return np.tensordot(np.square(scales), [np.equal.outer(a, a) for a in levels], 1)

@@ -66,8 +66,14 @@ def execute(notebook: NotebookNode, cpu: int | None, replaced: list[str]) -> dic
     start = time.perf_counter()
     with tempfile.TemporaryDirectory() as folder:
         sockets = Config({"KernelManager": {"transport": "ipc", "ip": f"{folder}/kernel"}})
-        options = {"record_timing": False, "coalesce_streams": True, "store_widget_state": False}
-        client = NotebookClient(notebook, config=sockets, timeout=3600, **options)
+        client = NotebookClient(
+            notebook,
+            config=sockets,
+            timeout=3600,
+            record_timing=False,
+            coalesce_streams=True,
+            store_widget_state=False,
+        )
         try:
             client.execute(cwd=folder, env=os.environ | ENVIRONMENT)
         except (CellExecutionError, DeadKernelError) as error:
