@@ -31,7 +31,7 @@ def predict_proba(trace: xr.DataTree, X: Any) -> NDArray[np.floating]:
     X, sizes = as_features(X), trace.posterior.sizes
     if X.shape[1] != sizes["word"]:
         raise ValueError(f"X has {X.shape[1]} columns, but the model knows {sizes['word']} words.")
-    total = np.zeros((X.shape[0], sizes["label"]))
+    total = np.zeros((X.shape[0], sizes["class_name"]))
     for weights, intercept in _each_draw(trace):
         total += softmax(X @ weights + intercept)
     return total / (sizes["chain"] * sizes["draw"])
@@ -46,8 +46,8 @@ def weight_summary(trace: xr.DataTree) -> xr.Dataset:
             total += term
     mean, square, positive = totals / (posterior.sizes["chain"] * posterior.sizes["draw"])
     columns = {"mean": mean, "sd": np.sqrt(np.maximum(square - mean**2, 0)), "positive": positive}
-    coords = {dim: posterior[dim].values for dim in ("word", "label")}
-    return xr.Dataset({name: (("word", "label"), c) for name, c in columns.items()}, coords)
+    coords = {dim: posterior[dim].values for dim in ("word", "class_name")}
+    return xr.Dataset({name: (("word", "class_name"), c) for name, c in columns.items()}, coords)
 
 
 def _convergence(draws: NDArray) -> tuple[NDArray, NDArray]:
@@ -77,7 +77,7 @@ def top_words(trace: xr.DataTree, n: int = 10, probability: float = 0.9) -> pd.D
     r_hat, ess = _convergence(draws)
     return pd.DataFrame(
         {
-            "label": mean["label"].values[labels],
+            "label": mean["class_name"].values[labels],
             "word": mean["word"].values[words],
             "weight": mean.values[words, labels],
             "lower": lower,

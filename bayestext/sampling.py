@@ -161,9 +161,10 @@ def sample_posterior(
     Returns
     -------
     trace
-        An ArviZ tree. Its posterior holds ``weights`` (word, label), ``intercept`` (label) and
-        ``covariance`` (label, other_label), all centred over the classes, and ``scale`` if that is
-        learned. After a rotation the weights are computed when read: select words first.
+        An ArviZ tree. Its posterior holds ``weights`` (word, class_name), ``intercept``
+        (class_name) and ``covariance`` (class_name, other_class), all centred over the classes,
+        and ``scale`` if that is learned. After a rotation the weights are computed when they are
+        read, so select words first.
     """
     X = as_features(X)
     n_rows, n_words = X.shape
@@ -202,7 +203,7 @@ def sample_posterior(
 
     factors = trace.posterior["factor"].values.astype(np.float32)
     sample_dims, names = ("chain", "draw"), taxonomy.names()
-    dims = (*sample_dims, "word", "label")
+    dims = (*sample_dims, "word", "class_name")
     if spectral_power is not None:
         lazy = WordDraws(X, apply(word_dual, sampled), factors, seed=None)
         weights = xr.Variable(dims, LazilyIndexedArray(lazy))
@@ -214,13 +215,18 @@ def sample_posterior(
         weights, intercept = every[:, :, :-1], constant * every[:, :, -1].values
     variables = {
         "weights": weights,
-        "intercept": ((*sample_dims, "label"), intercept),
-        "covariance": ((*sample_dims, "label", "other_label"), factors.mT @ factors),
+        "intercept": ((*sample_dims, "class_name"), intercept),
+        "covariance": ((*sample_dims, "class_name", "other_class"), factors.mT @ factors),
     }
     if scale is None:
         scales = trace.posterior["scale"].values
         variables["scale"] = ((*sample_dims, "level")[: scales.ndim], scales)
-    coords = {"chain": range(chains), "draw": range(draws), "label": names, "other_label": names}
+    coords = {
+        "chain": range(chains),
+        "draw": range(draws),
+        "class_name": names,
+        "other_class": names,
+    }
     coords["word"] = range(n_words) if words is None else list(words)
     trace["posterior"] = xr.Dataset(variables, coords)
     warn_if_unconverged(trace)

@@ -17,7 +17,7 @@ def run(corpus, max_features):
     fast = BayesianSoftmaxClassifier(random_state=0).fit(X, y)
     design = fast._fast.design
     settings = {"scale": scales if depth > 1 else scales[0], "constant": CONSTANT, "seed": 0}
-    trace = sample_posterior(design.words(X), y, draws=400, tune=150, chains=2, **settings)
+    trace = sample_posterior(design.words(X), y, draws=200, tune=100, chains=2, **settings)
 
     intervals = fast.top_words(n=X.shape[1])
     df, rng, rows = np.bincount(X.indices), np.random.default_rng(0), []
@@ -30,7 +30,7 @@ def run(corpus, max_features):
     for name, chosen in pairs.items():
         table = intervals[chosen].reset_index()
         words, position = np.unique(table["word"], return_inverse=True)
-        classes = trace.posterior.indexes["label"].get_indexer(table["label"])
+        classes = trace.posterior.indexes["class_name"].get_indexer(table["label"])
         draws = trace.posterior["weights"][:, :, words].values[:, :, position, classes]
         draws *= design.word_scales[table["word"]]
         inside = (table["lower"].to_numpy() <= draws) & (draws <= table["upper"].to_numpy())
@@ -49,4 +49,4 @@ def run(corpus, max_features):
 
 
 def main():
-    report("coverage", isolated(run, "3 newsgroups", None) + isolated(run, "Amazon", 1024))
+    report("coverage", isolated(run, "3 newsgroups", None) + isolated(run, "Amazon", 500))

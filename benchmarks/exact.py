@@ -19,6 +19,7 @@ from bayestext.taxonomy import Taxonomy
 from benchmarks.harness import features, isolated, peak_gigabytes, report, split, timed
 
 SHORT = {"draws": 100, "tune": 100, "chains": 1}
+SHORTER = {"draws": 50, "tune": 60, "chains": 1}
 FULL = {"draws": 1000, "tune": 150, "chains": 2}
 WORDS = ["graphics", "image", "file", "3d", "doctor", "pitt", "disease", "space", "orbit", "nasa"]
 
@@ -112,15 +113,15 @@ def in_numpyro(design, labels, membership):
     gradient = jax.jit(jax.value_and_grad(potential))
     milliseconds = gradient_milliseconds(lambda: jax.block_until_ready(gradient(start.z)))
     kernel = numpyro.infer.NUTS(potential_fn=potential)
-    state = kernel.init(jax.random.key(0), SHORT["tune"], start.z)
+    state = kernel.init(jax.random.key(0), SHORTER["tune"], start.z)
     step, compiling = timed(jax.jit(lambda s: kernel.sample(s, (), {})).lower(state).compile)
     began, points = time.perf_counter(), []
-    for _ in range(SHORT["tune"] + SHORT["draws"]):
+    for _ in range(SHORTER["tune"] + SHORTER["draws"]):
         state = jax.block_until_ready(step(state))
         points.append(state.z)
     seconds = time.perf_counter() - began
-    draws = np.array([[finish(point)["some"] for point in points[SHORT["tune"] :]]])
-    return row("NumPyro", SHORT, draws, seconds, compiling) | {"gradient ms": milliseconds}
+    draws = np.array([[finish(point)["some"] for point in points[SHORTER["tune"] :]]])
+    return row("NumPyro", SHORTER, draws, seconds, compiling) | {"gradient ms": milliseconds}
 
 
 def amazon(method):
@@ -131,13 +132,13 @@ def amazon(method):
     if method == "NumPyro":
         return in_numpyro(design, labels, membership)
     if method == "bayestext":
-        result = ours(X, paths, slice(None, None, 50), SHORT)
+        result = ours(X, paths, slice(None, None, 50), SHORTER)
         model = softmax_model(design, labels, taxonomy, "taxonomy")
     else:
         model = plain_pymc(design, labels, membership)
-        trace = sample(model, seed=0, progress=False, **SHORT)
+        trace = sample(model, seed=0, progress=False, **SHORTER)
         seconds = trace.attrs["sample_seconds"], trace.attrs["compile_seconds"]
-        result = row(method, SHORT, trace.posterior["some"].values, *seconds)
+        result = row(method, SHORTER, trace.posterior["some"].values, *seconds)
     compiled = compile_model(model)
     point = np.random.default_rng(0).normal(size=compiled.n_dim)
     return result | {"gradient ms": gradient_milliseconds(compiled.logp_func, point)}

@@ -110,14 +110,14 @@ def run_all(paths: list[Path], identities: dict[str, str], folder: Path) -> dict
 
     def run(path: Path) -> dict:
         notebook = read(path)
+        code = [cell.source for cell in code_cells(notebook)]
+        digest = sha256(json.dumps(code).encode()).hexdigest()
         with lock:
-            try:
-                record = cache.match_cache_notebook(notebook)
-                cost, stored = record.data, cache.get_cache_bundle(record.pk).nb
-            except KeyError:
-                stored = None
-        if stored is not None:
-            # Store it again: the cache would otherwise bring back old captions and tags.
+            record = next((r for r in cache.list_cache_records() if r.uri == digest), None)
+            stored = cache.get_cache_bundle(record.pk).nb if record else None
+        if record and stored:
+            # MyST-NB's own key includes captions, so the outputs are stored again under it.
+            cost = record.data
             for cell, old in zip(code_cells(notebook), stored.cells, strict=True):
                 cell.outputs, cell.execution_count = old.outputs, old.execution_count
         elif failed.is_set():
@@ -135,7 +135,7 @@ def run_all(paths: list[Path], identities: dict[str, str], folder: Path) -> dict
                 cpus.put(cpu)
             print("{}: {:.0f} s, {:.2f} GB".format(path.name, *cost.values()), flush=True)
         with lock:
-            bundle = CacheBundleIn(notebook, path.name, data=cost)
+            bundle = CacheBundleIn(notebook, digest, data=cost)
             cache.cache_notebook_bundle(bundle, check_validity=False, overwrite=True)
         return cost
 

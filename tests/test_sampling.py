@@ -49,7 +49,7 @@ def test_an_unused_word_keeps_its_centred_prior(rotated):
 def test_weights_read_the_same_however_they_are_sliced_or_stored(rotated):
     trace = rotated[2]
     weights, whole = trace.posterior["weights"], trace.posterior["weights"].values
-    assert np.array_equal(weights.sel(word=["w7", "w2"], label="NA"), whole[:, :, [7, 2], 1])
+    assert np.array_equal(weights.sel(word=["w7", "w2"], class_name="NA"), whole[:, :, [7, 2], 1])
     assert np.array_equal(weights[2, 5::7, 3], whole[2, 5::7, 3])
     assert np.array_equal(pickle.loads(pickle.dumps(trace)).posterior["weights"], whole)
     summary = az.summary(trace, var_names="weights", coords={"word": ["w7"]}, round_to="none")
