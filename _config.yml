@@ -37,6 +37,7 @@ sphinx:
     html_css_files: [book.css]
     html_js_files: [book.js]
     html_static_path: [booktools/static]
+    html_use_index: false
     html_theme_options:
       navbar_persistent: []
     mathjax_path: ../tex-svg-full.js
