@@ -8,57 +8,23 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
-from numba import njit, types
-from numba.extending import intrinsic
+from numba import njit
 from numpy.typing import NDArray
 from scipy import sparse
 
+from bayestext._lanes import LANES, add_multiple, larger, load, store, zeros
+
 Floats = NDArray[np.float32]
 Indices = NDArray[np.int32]
+Csr = tuple[Floats, Indices, Indices]
 
-LANES = 8
 BLOCK = 32
 f32 = np.float32
 DEPTH = f32(50)  # results below exp(-DEPTH) would slow later products to a crawl
+NEGLIGIBLE = f32(1e-6)  # a residual of the size of float32's own rounding of a probability
 compiled = njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
 # For loops that allocate nothing: each row's view is then made without counting references.
 inner_loop = njit(cache=True, nogil=True, fastmath=True, error_model="numpy", _nrt=False)
-
-
-@intrinsic
-def _add_lanes(context: Any, target: Any, i: Any, source: Any, j: Any, factor: Any) -> Any:
-    """``target.flat[i:i + LANES] += factor * source.flat[j:j + LANES]`` as one vector operation.
-
-    Left to itself, the compiler vectorises only loops much longer than a row of classes.
-    """
-
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        vector = ir.VectorType(ir.FloatType(), LANES)
-
-        def address(k: int) -> Any:
-            array = context.make_array(signature.args[k])(context, builder, args[k])
-            return builder.bitcast(builder.gep(array.data, [args[k + 1]]), vector.as_pointer())
-
-        factors = vector(None)
-        for lane in range(LANES):
-            factors = builder.insert_element(factors, args[4], ir.IntType(32)(lane))
-        product = builder.fmul(factors, builder.load(address(2), align=4), flags=["fast"])
-        total = builder.fadd(builder.load(address(0), align=4), product, flags=["fast"])
-        builder.store(total, address(0), align=4)
-
-    return types.void(target, types.intp, source, types.intp, types.float32), generate
-
-
-@intrinsic
-def _larger(context: Any, a: Any, b: Any) -> Any:
-    """``max(a, b)`` in the form that the compiler can vectorise."""
-
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        first = builder.fcmp_ordered(">", *args, flags=["fast"])
-        return builder.select(first, *args, flags=["fast"])
-
-    return types.float32(types.float32, types.float32), generate
 
 
 @inner_loop
@@ -68,7 +34,7 @@ def _exp(values: Floats, shift: np.float32) -> None:
     It uses ``exp(n log 2 + r) = 2**n exp(r)``, with r small.
     """
     for i in range(values.size):
-        x = _larger(values[i] - shift, -DEPTH)
+        x = larger(values[i] - shift, -DEPTH)
         n = np.floor(x * f32(1.44269504) + f32(0.5))
         r = x - n * f32(0.69314718)
         series = f32(1 / 24) + r * (f32(1 / 120) + r * f32(1 / 720))
@@ -84,13 +50,13 @@ def _to_residuals(logits: Floats, flat: Floats, labels: Indices, n_classes: int)
     """
     shift, negative = flat[0], -flat[0]
     for i in range(len(flat)):
-        shift, negative = _larger(shift, flat[i]), _larger(negative, -flat[i])
+        shift, negative = larger(shift, flat[i]), larger(negative, -flat[i])
     if shift + negative > DEPTH:  # too spread out for one shift to serve every row
         shift = f32(0)
         for n in range(len(labels)):
             largest = logits[n, 0]
             for k in range(n_classes):
-                largest = _larger(largest, logits[n, k])
+                largest = larger(largest, logits[n, k])
             for k in range(n_classes):
                 logits[n, k] -= largest
     total, normalisers = 0.0, 1.0
@@ -123,37 +89,43 @@ def _with_width(matrix: Floats, width: int) -> Floats:
 
 
 @inner_loop
-def _sparse_pass(
-    weights: Floats,
-    gradient: Floats,
-    block: Floats,
-    flat: Floats,
-    labels: Indices,
-    X: tuple[Floats, Indices, Indices],
-    n_classes: int,
-) -> float:
+def _gather(block: Floats, weights: Floats, X: Csr, start: int, n_rows: int) -> None:
+    """``block[:n_rows] = X[start:start + n_rows] @ weights``, summing 32 classes in registers."""
     data, indices, indptr = X
-    total, width = 0.0, weights.shape[1]
-    for start in range(0, len(labels), BLOCK):
-        rows = labels[start : start + BLOCK]
-        flat[:] = 0
-        for n in range(len(rows)):
-            first, stop = np.uintp(indptr[start + n]), np.uintp(indptr[start + n + 1])
-            if width == LANES:  # the row's sum then stays in one register
-                for j in range(first, stop):
-                    _add_lanes(block, n * LANES, weights, indices[j] * LANES, data[j])
-                continue
-            for j in range(first, stop):
-                word, value = indices[j], data[j]
-                for k in range(0, width, LANES):
-                    _add_lanes(block, n * width + k, weights, word * width + k, value)
-        total += _to_residuals(block, flat, rows, n_classes)
-        for n in range(len(rows)):
+    width = block.shape[1]
+    for n in range(n_rows):
+        for k in range(0, width, 32):
+            a = b = c = e = zeros()
             for j in range(np.uintp(indptr[start + n]), np.uintp(indptr[start + n + 1])):
-                word, value = indices[j], data[j]
-                for k in range(0, width, LANES):
-                    _add_lanes(gradient, word * width + k, block, n * width + k, value)
-    return total
+                i, value = indices[j] * width + k, data[j]
+                a = add_multiple(a, value, load(weights, i))
+                b = add_multiple(b, value, load(weights, i + 8)) if k + 8 < width else b
+                c = add_multiple(c, value, load(weights, i + 16)) if k + 16 < width else c
+                e = add_multiple(e, value, load(weights, i + 24)) if k + 24 < width else e
+            for offset, sums in ((0, a), (8, b), (16, c), (24, e)):
+                if k + offset < width:
+                    store(block, n * width + k + offset, sums)
+
+
+@inner_loop
+def _scatter(gradient: Floats, block: Floats, X: Csr, start: int, n_rows: int) -> None:
+    """``gradient += X[start:start + n_rows].T @ block[:n_rows]``, likewise."""
+    data, indices, indptr = X
+    width = block.shape[1]
+    for n in range(n_rows):
+        for k in range(0, width, 32):
+            i, last = n * width + k, (n + 1) * width - LANES
+            a, b = load(block, i), load(block, min(i + 8, last))
+            c, e = load(block, min(i + 16, last)), load(block, min(i + 24, last))
+            for j in range(np.uintp(indptr[start + n]), np.uintp(indptr[start + n + 1])):
+                i, value = indices[j] * width + k, data[j]
+                store(gradient, i, add_multiple(load(gradient, i), value, a))
+                if k + 8 < width:
+                    store(gradient, i + 8, add_multiple(load(gradient, i + 8), value, b))
+                if k + 16 < width:
+                    store(gradient, i + 16, add_multiple(load(gradient, i + 16), value, c))
+                if k + 24 < width:
+                    store(gradient, i + 24, add_multiple(load(gradient, i + 24), value, e))
 
 
 @compiled
@@ -164,72 +136,90 @@ def sparse_kernel(
     n_words, n_classes = weights.shape
     width = -(-n_classes // LANES) * LANES
     padded, gradient = _with_width(weights, width), np.zeros((n_words, width), f32)
-    block, X = np.empty((BLOCK, width), f32), (data, indices, indptr)
-    total = _sparse_pass(padded, gradient, block, block.reshape(-1), labels, X, n_classes)
+    block, X, total = np.empty((BLOCK, width), f32), (data, indices, indptr), 0.0
+    for start in range(0, len(labels), BLOCK):
+        rows = labels[start : start + BLOCK]
+        _gather(block, padded, X, start, len(rows))
+        block[len(rows) :] = 0
+        total += _to_residuals(block, block.reshape(-1), rows, n_classes)
+        _scatter(gradient, block, X, start, len(rows))
     return total, _with_width(gradient, n_classes)
 
 
 @inner_loop
-def _four_rows(X: Floats, lengths: Indices, n: int) -> tuple[Floats, Floats, Floats, Floats, int]:
-    """Rows n to n + 3, the last row standing in past the end, and the longest of their lengths."""
+def _multiply(block: Floats, contrasts: Floats, X: Floats, length: Indices) -> None:
+    """``block[:len(X)] = X @ contrasts.T``, the last contrast being zero.
+
+    Reading memory is the cost, so each read of X serves two classes, and each read of those serves
+    four rows. The last row stands in past the end.
+    """
     end = len(X) - 1
-    a, b, c = min(n + 1, end), min(n + 2, end), min(n + 3, end)
-    return X[n], X[a], X[b], X[c], max(lengths[n], lengths[a], lengths[b], lengths[c])
+    for n in range(0, len(X), 4):
+        x0, x1, x2, x3 = X[n], X[min(n + 1, end)], X[min(n + 2, end)], X[min(n + 3, end)]
+        for k in range(0, len(contrasts) - 1, 2):
+            v, w = contrasts[k], contrasts[k + 1]
+            a0 = a1 = a2 = a3 = b0 = b1 = b2 = b3 = f32(0)
+            for d in range(length[min(n + 3, end)]):
+                a0, b0 = a0 + x0[d] * v[d], b0 + x0[d] * w[d]
+                a1, b1 = a1 + x1[d] * v[d], b1 + x1[d] * w[d]
+                a2, b2 = a2 + x2[d] * v[d], b2 + x2[d] * w[d]
+                a3, b3 = a3 + x3[d] * v[d], b3 + x3[d] * w[d]
+            for i, pair in enumerate(((a0, b0), (a1, b1), (a2, b2), (a3, b3))):
+                block[n + i, k], block[n + i, k + 1] = pair
 
 
 @inner_loop
-def _dense_pass(
-    contrasts: Floats,
-    gradient: Floats,
-    block: Floats,
-    flat: Floats,
-    labels: Indices,
-    X: Floats,
-    lengths: Indices,
-) -> float:
-    total, n_classes = 0.0, block.shape[1]
-    for start in range(0, len(labels), BLOCK):
-        rows = labels[start : start + BLOCK]
-        flat[:] = 0
-        for n in range(0, len(rows), 4):  # four rows share each read of the weights
-            x0, x1, x2, x3, length = _four_rows(X, lengths, start + n)
-            for k in range(n_classes - 1):
-                w = contrasts[k]
-                a = b = c = e = f32(0)
-                for d in range(length):
-                    a += x0[d] * w[d]
-                    b += x1[d] * w[d]
-                    c += x2[d] * w[d]
-                    e += x3[d] * w[d]
-                block[n, k], block[n + 1, k], block[n + 2, k], block[n + 3, k] = a, b, c, e
-        total += _to_residuals(block, flat, rows, n_classes)
-        flat[len(rows) * n_classes :] = 0
-        for n in range(0, len(rows), 4):
-            x0, x1, x2, x3, length = _four_rows(X, lengths, start + n)
-            for k in range(n_classes - 1):
-                g = gradient[k]
-                a, b, c, e = block[n, k], block[n + 1, k], block[n + 2, k], block[n + 3, k]
-                for d in range(length):
-                    g[d] += a * x0[d] + b * x1[d] + c * x2[d] + e * x3[d]
-    return total
+def _multiply_back(
+    by_class: Floats, block: Floats, X: Floats, length: Indices, rows: Indices
+) -> None:
+    """``by_class += block[rows].T @ X[rows]`` likewise, but for the last class."""
+    end = len(rows) - 1
+    for n in range(0, len(rows), 4):
+        i0, i1, i2, i3 = (
+            rows[n],
+            rows[min(n + 1, end)],
+            rows[min(n + 2, end)],
+            rows[min(n + 3, end)],
+        )
+        x0, x1, x2, x3 = X[i0], X[i1], X[i2], X[i3]
+        real1, real2, real3 = f32(i1 > i0), f32(i2 > i1), f32(i3 > i2)
+        for k in range(0, len(by_class) - 1, 2):
+            g, h = by_class[k], by_class[k + 1]
+            a0, b0 = block[i0, k], block[i0, k + 1]
+            a1, b1 = real1 * block[i1, k], real1 * block[i1, k + 1]
+            a2, b2 = real2 * block[i2, k], real2 * block[i2, k + 1]
+            a3, b3 = real3 * block[i3, k], real3 * block[i3, k + 1]
+            for d in range(length[i3]):
+                y0, y1, y2, y3 = x0[d], x1[d], x2[d], x3[d]
+                g[d] += a0 * y0 + a1 * y1 + a2 * y2 + a3 * y3
+                h[d] += b0 * y0 + b1 * y1 + b2 * y2 + b3 * y3
 
 
 @compiled
 def dense_kernel(
     weights: Floats, labels: Indices, X: Floats, lengths: Indices
 ) -> tuple[float, Floats]:
-    """The same for a dense X whose row n is zero from column ``lengths[n]`` on.
+    """The same for a dense X whose row n is zero from column ``lengths[n]`` on; lengths never fall.
 
-    Shifting the last class's logit to zero saves its two products.
+    Shifting the last class's logit to zero saves its two products. A row that is classified beyond
+    doubt counts in the log-likelihood, but is left out of the gradient.
     """
     n_words, n_classes = weights.shape
     last = n_classes - 1
-    contrasts = np.empty((last, n_words), f32)
+    contrasts, by_class = np.zeros((n_classes, n_words), f32), np.zeros((n_classes, n_words), f32)
     for k in range(last):
         for d in range(n_words):
             contrasts[k, d] = weights[d, k] - weights[d, last]
-    by_class, block = np.zeros((last, n_words), f32), np.empty((BLOCK, n_classes), f32)
-    total = _dense_pass(contrasts, by_class, block, block.reshape(-1), labels, X, lengths)
+    block, doubtful, total = np.empty((BLOCK, n_classes), f32), np.empty(BLOCK, np.int32), 0.0
+    for start in range(0, len(labels), BLOCK):
+        rows, count = slice(start, start + BLOCK), 0
+        block[:] = 0
+        _multiply(block, contrasts, X[rows], lengths[rows])
+        total += _to_residuals(block, block.reshape(-1), labels[rows], n_classes)
+        for n, label in enumerate(labels[rows]):
+            doubtful[count] = n
+            count += block[n, label] > NEGLIGIBLE
+        _multiply_back(by_class, block, X[rows], lengths[rows], doubtful[:count])
     gradient = np.zeros((n_words, n_classes), f32)
     for k in range(last):
         for d in range(n_words):
@@ -244,7 +234,7 @@ def kernel_for(X: Any) -> tuple[Callable[..., tuple[float, Floats]], tuple[NDArr
         X = np.ascontiguousarray(X, dtype=f32)
         lengths = X.shape[1] - np.argmax(X[:, ::-1] != 0, axis=1)
         whole_vectors = np.minimum(-(-lengths // 32) * 32, X.shape[1])
-        return dense_kernel, (X, whole_vectors.astype(np.int32))
+        return dense_kernel, (X, np.maximum.accumulate(whole_vectors).astype(np.int32))
     X = sparse.csr_array(X)
     indices, indptr = sparse.safely_cast_index_arrays(X, np.int32, "bayestext")
     # Copies, because SciPy sorts a matrix's entries in place when it pleases.

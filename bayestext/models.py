@@ -13,7 +13,7 @@ import pymc as pm
 import pytensor.tensor as pt
 from numpy.typing import NDArray
 
-from bayestext.likelihood import fused_log_likelihood
+from bayestext.likelihood import fused_log_likelihood, log_likelihood_with_leaves
 from bayestext.softmax import center_classes, contrast_basis
 from bayestext.taxonomy import Taxonomy
 
@@ -90,5 +90,10 @@ def softmax_model(
             factor = make(n_classes, scale)
         noise = pm.Normal("noise", shape=(X.shape[1], factor.type.shape[0]))
         pm.Deterministic("factor", factor)
-        pm.Potential("likelihood", fused_log_likelihood(X, noise, factor, labels))
+        if prior == "correlated":
+            likelihood = fused_log_likelihood(X, noise, factor, labels)
+        else:  # the same, but quicker, since the factor's last rows are a multiple of the basis
+            inner, leaf_scale = factor[: 1 - n_classes], scale[-1] if shape else scale
+            likelihood = log_likelihood_with_leaves(X, noise, inner, leaf_scale, labels)
+        pm.Potential("likelihood", likelihood)
     return model
