@@ -158,18 +158,26 @@ def fit_fast(
     log_sizes = np.log(np.bincount(labels) + 1.0)
     log_sizes -= log_sizes.mean()
     folds = held_out_folds(labels, rng)
-    splits = [(X[~fold], labels[~fold], X[fold]) for fold in folds]
     blend = blend and bool(folds) and bool((X.data > 0).all())
     others = []
     if blend:
-        others = [np.vstack([NaiveBayes.learn(*seen).logits(held) for *seen, held in splits])]
+        others = [np.vstack([NaiveBayes.learn(X[~f], labels[~f]).logits(X[f]) for f in folds])]
+    latest: dict[tuple[int, bool], Floats] = {}  # each fold's mode, where its next search starts
+
+    def solve(
+        rows: NDArray[np.bool_], fold: int, unit_rows: bool, rarity: float, tolerance: float
+    ) -> tuple[Design, Floats]:
+        seen, key = X[rows], (fold, unit_rows)
+        design = Design.learn(seen, unit_rows, rarity)
+        seen = design.with_constant(seen)
+        latest[key] = find_mode(seen, labels[rows], covariance, tolerance, latest.pop(key, None))
+        return design, latest[key]
 
     def validate(unit_rows: bool, rarity: float) -> tuple[float, NDArray]:
         logits = []
-        for X_seen, labels_seen, X_held in splits:
-            design = Design.learn(X_seen, unit_rows, rarity)
-            mode = find_mode(design.with_constant(X_seen), labels_seen, covariance, 1e-3)
-            logits.append(design.with_constant(X_held) @ mode)
+        for i, fold in enumerate(folds):
+            design, mode = solve(~fold, i, unit_rows, rarity, 1e-3)
+            logits.append(design.with_constant(X[fold]) @ mode)
         terms = calibration_terms(np.vstack(logits), log_sizes, *others)
         return calibrate(terms, np.concatenate([labels[fold] for fold in folds]))
 
@@ -191,8 +199,6 @@ def fit_fast(
                 rarity, (loss, multipliers) = candidate, other
             if gain < 0.03:
                 break
-    splits.clear()
-    design = Design.learn(X, unit_rows, rarity)
-    mode = find_mode(design.with_constant(X), labels, covariance, 2e-4)
+    design, mode = solve(np.ones(len(labels), bool), 0, unit_rows, rarity, 2e-4)
     naive_bayes = NaiveBayes.learn(X, labels) if blend else None
     return FastFit(design, mode, log_sizes, multipliers, naive_bayes)

@@ -48,7 +48,9 @@ def approximate_spread(
 
     rows = np.resize(rng.permutation(len(labels)), SAMPLED_ROWS)
     logits, labels = logits[rows], labels[rows]
-    sd = np.sqrt(squares[rows] @ (1 / (prior_precision + curvature)))
+    # A row's own label narrows its logits; without that, the stretch comes out too large.
+    variance = squares[rows] @ (1 / (prior_precision + curvature))
+    sd = np.sqrt(variance / (1 + row_curvature[rows] * variance))
     noise = sd * rng.standard_normal(sd.shape, np.float32)
     # At the mode the prior's pull balances the likelihood's, so these rows' share of the prior's
     # quadratic form is the sum of their residuals times their logits.

@@ -21,7 +21,7 @@ Csr = tuple[Floats, Indices, Indices]
 BLOCK = 32
 f32 = np.float32
 DEPTH = f32(50)  # results below exp(-DEPTH) would slow later products to a crawl
-NEGLIGIBLE = f32(1e-6)  # a residual of the size of float32's own rounding of a probability
+NEGLIGIBLE = f32(1e-6)  # a smaller residual is lost in the rounding of the gradient's sums
 compiled = njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
 # For loops that allocate nothing: each row's view is then made without counting references.
 inner_loop = njit(cache=True, nogil=True, fastmath=True, error_model="numpy", _nrt=False)
@@ -147,19 +147,25 @@ def sparse_kernel(
 
 
 @inner_loop
+def _four(n: int, count: int) -> tuple[int, int, int, int]:
+    """Positions n to n + 3 out of so many, the last standing in past the end."""
+    return n, min(n + 1, count - 1), min(n + 2, count - 1), min(n + 3, count - 1)
+
+
+@inner_loop
 def _multiply(block: Floats, contrasts: Floats, X: Floats, length: Indices) -> None:
     """``block[:len(X)] = X @ contrasts.T``, the last contrast being zero.
 
     Reading memory is the cost, so each read of X serves two classes, and each read of those serves
-    four rows. The last row stands in past the end.
+    four rows.
     """
-    end = len(X) - 1
     for n in range(0, len(X), 4):
-        x0, x1, x2, x3 = X[n], X[min(n + 1, end)], X[min(n + 2, end)], X[min(n + 3, end)]
+        i0, i1, i2, i3 = _four(n, len(X))
+        x0, x1, x2, x3 = X[i0], X[i1], X[i2], X[i3]
         for k in range(0, len(contrasts) - 1, 2):
             v, w = contrasts[k], contrasts[k + 1]
             a0 = a1 = a2 = a3 = b0 = b1 = b2 = b3 = f32(0)
-            for d in range(length[min(n + 3, end)]):
+            for d in range(length[i3]):
                 a0, b0 = a0 + x0[d] * v[d], b0 + x0[d] * w[d]
                 a1, b1 = a1 + x1[d] * v[d], b1 + x1[d] * w[d]
                 a2, b2 = a2 + x2[d] * v[d], b2 + x2[d] * w[d]
@@ -173,16 +179,11 @@ def _multiply_back(
     by_class: Floats, block: Floats, X: Floats, length: Indices, rows: Indices
 ) -> None:
     """``by_class += block[rows].T @ X[rows]`` likewise, but for the last class."""
-    end = len(rows) - 1
     for n in range(0, len(rows), 4):
-        i0, i1, i2, i3 = (
-            rows[n],
-            rows[min(n + 1, end)],
-            rows[min(n + 2, end)],
-            rows[min(n + 3, end)],
-        )
+        j0, j1, j2, j3 = _four(n, len(rows))
+        i0, i1, i2, i3 = rows[j0], rows[j1], rows[j2], rows[j3]
         x0, x1, x2, x3 = X[i0], X[i1], X[i2], X[i3]
-        real1, real2, real3 = f32(i1 > i0), f32(i2 > i1), f32(i3 > i2)
+        real1, real2, real3 = f32(i1 > i0), f32(i2 > i1), f32(i3 > i2)  # zero for a stand-in
         for k in range(0, len(by_class) - 1, 2):
             g, h = by_class[k], by_class[k + 1]
             a0, b0 = block[i0, k], block[i0, k + 1]

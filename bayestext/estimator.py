@@ -23,6 +23,8 @@ __all__ = ["BayesianSoftmaxClassifier"]
 class BayesianSoftmaxClassifier(ClassifierMixin, BaseEstimator):
     """Softmax regression with a Gaussian prior over each word's class weights.
 
+    The columns of X should share a unit, as counts and TF-IDF do; scale any others first.
+
     Parameters
     ----------
     prior

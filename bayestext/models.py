@@ -93,7 +93,7 @@ def softmax_model(
         if prior == "correlated":
             likelihood = fused_log_likelihood(X, noise, factor, labels)
         else:  # the same, but quicker, since the factor's last rows are a multiple of the basis
-            inner, leaf_scale = factor[: 1 - n_classes], scale[-1] if shape else scale
+            inner, leaf_scale = factor[: 1 - n_classes], pt.as_tensor(scale).ravel()[-1]
             likelihood = log_likelihood_with_leaves(X, noise, inner, leaf_scale, labels)
         pm.Potential("likelihood", likelihood)
     return model

@@ -136,11 +136,12 @@ def _labelled(
     trace: xr.DataTree,
     weights: xr.Variable,
     intercept: NDArray,
+    factors: NDArray,
     words: Sequence,
     names: Sequence[str],
 ) -> xr.Dataset:
     """The posterior group that ``sample_posterior`` describes."""
-    factors, draw = trace.posterior["factor"].values.astype(np.float32), DIMS[:2]
+    draw = DIMS[:2]
     variables = {
         "weights": weights,
         "intercept": ((*draw, "class_name"), intercept),
@@ -245,6 +246,6 @@ def sample_posterior(
         every = xr.Variable(DIMS, LazilyIndexedArray(lazy) if rotated else sampled)
         weights, intercept = every[:, :, :-1], constant * every[:, :, -1].values
     columns = range(n_words) if words is None else list(words)
-    trace["posterior"] = _labelled(trace, weights, intercept, columns, taxonomy.names())
+    trace["posterior"] = _labelled(trace, weights, intercept, factors, columns, taxonomy.names())
     warn_if_unconverged(trace)
     return trace

@@ -13,7 +13,7 @@ ClassPath = tuple[Hashable, ...]
 
 def is_blank(name: object) -> bool:
     """Whether a label is missing: None, NaN, or only spaces."""
-    return bool(pd.isna(name)) or (isinstance(name, str) and not name.strip())
+    return not name.strip() if isinstance(name, str) else bool(pd.isna(name))
 
 
 def trim_paths(paths: Iterable[Sequence]) -> list[ClassPath]:

@@ -11,14 +11,14 @@ from sklearn.linear_model import LogisticRegression
 from bayestext._kernels import kernel_for
 from bayestext._mode import find_mode
 from bayestext.likelihood import fused_log_likelihood
-from bayestext.models import taxonomy_factor
+from bayestext.models import softmax_model, taxonomy_factor
 from bayestext.softmax import center_covariance, log_likelihood, softmax
 from bayestext.taxonomy import Taxonomy
 
 TREE = Taxonomy([("a", "x", "1"), ("a", "x", "2"), ("a", "y"), ("b", "z", "3")])
 
 
-@given(st.integers(1, 70), st.integers(1, 70), st.integers(2, 20), st.sampled_from([0.1, 3, 200]))
+@given(st.integers(1, 70), st.integers(1, 70), st.integers(2, 70), st.sampled_from([0.1, 3, 200]))
 def test_kernels_agree_with_numpy(n_rows, n_words, n_classes, scale):
     rng = np.random.default_rng(n_rows)
     dense = np.tril(rng.normal(size=(n_rows, n_words))) * (rng.random((n_rows, n_words)) < 0.4)
@@ -64,6 +64,27 @@ def test_value_and_gradients_agree_with_plain_pymc(simulate, dense):
         assert np.allclose(a, b, atol=1e-4)
     with pytest.raises(AssertionError, match="a column for each class"):
         ours(point[0], point[1][:, :2])
+    with pytest.raises(AssertionError, match="a row for each column of noise"):
+        ours(point[0], point[1][:2])
+
+
+@pytest.mark.parametrize(
+    ("taxonomy", "prior"),
+    [(TREE, "taxonomy"), (TREE, "independent"), (Taxonomy([["a"], ["b"]]), "independent")],
+)
+def test_the_shortcut_for_leaves_agrees_with_the_whole_factor(simulate, taxonomy, prior):
+    X, y, _ = simulate(50, 7, np.eye(len(taxonomy.classes)))
+    model = softmax_model(X, y, taxonomy, prior)
+    logits = X.toarray() @ model["noise"] @ model["factor"]
+    plain = pm.logp(pm.Categorical.dist(logit_p=logits), y).sum()
+    rng = np.random.default_rng(0)
+    point = [rng.normal(size=variable.type.shape) for variable in model.value_vars]
+    ours, theirs = (
+        pytensor.function(model.value_vars, [v, *pt.grad(v, model.value_vars)], "FAST_COMPILE")
+        for v in model.replace_rvs_by_values([model["likelihood"], plain])
+    )
+    for a, b in zip(ours(*point), theirs(*point), strict=True):
+        assert np.allclose(a, b, atol=1e-3)
 
 
 def test_the_sampler_and_the_fast_fit_share_one_taxonomy_prior():
@@ -75,6 +96,23 @@ def test_the_mode_is_penalised_logistic_regression(simulate):
     X, y, _ = simulate(80, 300, 9 * np.eye(3), density=0.02)  # with unused and one-off words
     theirs = LogisticRegression(alpha=1 / 4, fit_intercept=False, tol=1e-10).fit(X, y).coef_.T
     assert np.allclose(find_mode(X, y, 4 * np.eye(3), 1e-8), theirs, atol=5e-3)
+
+
+def test_the_mode_does_not_depend_on_where_the_search_starts(simulate):
+    X, y, truth = simulate(80, 300, 9 * np.eye(3), density=0.02)
+    near = truth.astype(np.float32)
+    cold, warm = (find_mode(X, y, 4 * np.eye(3), 1e-8, start) for start in (None, near))
+    assert np.allclose(cold, warm, atol=1e-2)
+    assert np.array_equal(near, truth.astype(np.float32))
+
+
+def test_the_mode_of_columns_that_are_far_from_centred():
+    rng = np.random.default_rng(0)
+    X = np.c_[rng.normal(30, 1, (600, 5)), np.ones(600)]
+    y = (X[:, :3] + rng.gumbel(size=(600, 3))).argmax(axis=1)
+    theirs = LogisticRegression(alpha=1, fit_intercept=False, solver="newton-cg", tol=1e-10)
+    mode = find_mode(sparse.csr_array(X), y, np.eye(3), 1e-8)
+    assert np.allclose(softmax(X @ mode), theirs.fit(X, y).predict_proba(X), atol=5e-3)
 
 
 def test_the_gradient_vanishes_at_the_mode_of_a_tree(simulate):
