@@ -7,6 +7,7 @@ from functools import partial
 
 import arviz as az
 import numpy as np
+import pandas as pd
 import pymc as pm
 import pytensor.sparse
 from scipy import sparse
@@ -17,7 +18,7 @@ from bayestext.models import softmax_model
 from bayestext.sampling import compile_model, sample, sample_posterior
 from bayestext.softmax import center_classes
 from bayestext.taxonomy import Taxonomy
-from benchmarks.harness import features, isolated, report, split, timed
+from benchmarks.harness import SEEDS, features, isolated, report, split, spread, timed
 from booktools.kernel import peak_gigabytes
 
 SHORT = {"draws": 250, "tune": 150, "chains": 1}
@@ -38,30 +39,42 @@ def row(name, run, draws, seconds, compile_seconds):
     return {
         "method": name,
         "run": "{chains} x ({tune} + {draws})".format(**run),
-        "compile s": f"{compile_seconds:.0f}",
-        "fit s": f"{seconds:.0f}",
-        "median ESS": f"{ess:.0f}",
-        "ESS/s": f"{ess / seconds:.2f}",
-        "peak GB": f"{peak_gigabytes():.2f}",
+        "compile s": compile_seconds,
+        "fit s": seconds,
+        "median ESS": ess,
+        "ESS/s": ess / seconds,
+        "peak GB": peak_gigabytes(),
+    }
+
+
+def over_seeds(function, *args):
+    """One row for the runs of all seeds."""
+    runs = pd.DataFrame([isolated(function, *args, seed) for seed in SEEDS])
+    return runs.loc[0, ["method", "run"]].to_dict() | {
+        "compile s": f"{runs['compile s'].max():.0f}",
+        "fit s": f"{runs['fit s'].mean():.0f}",
+        "median ESS": f"{runs['median ESS'].mean():.0f}",
+        "ESS/s": spread(runs["ESS/s"], 2),
+        "peak GB": f"{runs['peak GB'].max():.2f}",
     }
 
 
 def ours(X, y, columns, run, **settings):
     # A short run cannot reach an ESS of 400; the table reports the ESS that it does reach.
     warnings.simplefilter("ignore", ConvergenceWarning)
-    trace, seconds = timed(sample_posterior, X, y, seed=0, progress=False, **run, **settings)
+    trace, seconds = timed(sample_posterior, X, y, progress=False, **run, **settings)
     draws, reading = timed(lambda: trace.posterior["weights"][:, :, columns].values)
     compiling = trace.attrs["compile_seconds"]
     return row("bayestext", run, draws, seconds + reading - compiling, compiling)
 
 
-def newsgroups(method, run):
+def newsgroups(method, run, seed):
     train, _ = split("3 newsgroups", 0)
     tfidf = Tfidf().fit(train["text"])
     X, columns = tfidf.transform(train["text"]), np.searchsorted(tfidf.words_, WORDS)
     labels = np.unique(train["label"], return_inverse=True)[1]
     if method == "bayestext":
-        return ours(X, labels, columns, run, scale=0.5, constant=2.0)
+        return ours(X, labels, columns, run, scale=0.5, constant=2.0, seed=seed)
     with pm.Model():
         intercept = pm.Normal("intercept", 0, 1, shape=3)
         weights = pm.Normal("weights", 0, 0.5, shape=(X.shape[1], 3))
@@ -69,7 +82,7 @@ def newsgroups(method, run):
         logits = sparse_dot(X, centred)
         pm.Categorical("y", logit_p=logits + intercept - intercept.mean(), observed=labels)
         quiet = {"progressbar": False, "quiet": True, "compute_convergence_checks": False}
-        trace, total = timed(pm.sample, random_seed=0, **run, **quiet)
+        trace, total = timed(pm.sample, random_seed=seed, **run, **quiet)
     seconds = trace.posterior.attrs["sampling_time"]
     draws = trace.posterior["weights"].values[:, :, columns]
     return row("published recipe", run, draws, seconds, total - seconds)
@@ -108,7 +121,7 @@ def numpyro_model(design, labels, membership):
     return numpyro.infer.util.initialize_model(jax.random.key(0), model)
 
 
-def in_numpyro(*data):
+def in_numpyro(data, seed):
     import jax
     import numpyro
 
@@ -120,7 +133,7 @@ def in_numpyro(*data):
     kernel = numpyro.infer.NUTS(
         potential_fn=potential, inverse_mass_matrix=variances, adapt_mass_matrix=False
     )
-    state = kernel.init(jax.random.key(0), SHORTER["tune"], start.z)
+    state = kernel.init(jax.random.key(seed), SHORTER["tune"], start.z)
     step, compiling = timed(jax.jit(lambda s: kernel.sample(s, (), {})).lower(state).compile)
     began, points = time.perf_counter(), []
     for _ in range(SHORTER["tune"] + SHORTER["draws"]):
@@ -139,13 +152,13 @@ def titles():
     return X, paths, taxonomy, (design, taxonomy.encode(paths), taxonomy.membership(0))
 
 
-def amazon(method):
+def amazon(method, seed):
     X, paths, _, data = titles()
     if method == "NumPyro":
-        return in_numpyro(*data)
+        return in_numpyro(data, seed)
     if method == "bayestext":
-        return ours(X, paths, slice(None, None, 50), SHORTER)
-    trace = sample(plain_pymc(*data), seed=0, progress=False, **SHORTER)
+        return ours(X, paths, slice(None, None, 50), SHORTER, seed=seed)
+    trace = sample(plain_pymc(*data), seed=seed, progress=False, **SHORTER)
     seconds = trace.attrs["sample_seconds"], trace.attrs["compile_seconds"]
     return row(method, SHORTER, trace.posterior["some"].values, *seconds)
 
@@ -177,21 +190,21 @@ def gradient(method):
 
 
 def gradients():
-    times = {method: np.array(isolated(gradient, method)) for method in METHODS}
-    return [
-        {"method": method}
-        | {
-            column: f"{ms:.2f} ({ms / ours:.1f}x)"
-            for column, ms, ours in zip(
-                ["ms", "ms, memory kept"], pair, times["bayestext"], strict=True
-            )
-        }
-        for method, pair in times.items()
-    ]
+    """The methods take turns, so that a slow spell of the machine falls on all of them."""
+    times = np.array([[isolated(gradient, method) for method in METHODS] for _ in range(5)])
+    rows = []
+    for i, method in enumerate(METHODS):
+        row = {"method": method}
+        for j, state in enumerate(["", ", memory kept"]):
+            ms = pd.Series(times[:, i, j])
+            row[f"ms{state}"] = spread(ms, 2)
+            row[f"ratio{state}"] = spread(ms / times[:, 0, j], 1) if i else ""
+        rows.append(row)
+    return rows
 
 
 def main():
     runs = [("bayestext", FULL), ("bayestext", SHORT), ("published recipe", SHORT)]
-    report("exact-newsgroups", [isolated(newsgroups, *run) for run in runs])
+    report("exact-newsgroups", [over_seeds(newsgroups, *run) for run in runs])
     report("gradients", gradients())
-    report("exact-amazon", [isolated(amazon, m) for m in METHODS])
+    report("exact-amazon", [over_seeds(amazon, method) for method in METHODS])

@@ -13,6 +13,7 @@ from sklearn.model_selection import train_test_split
 
 from bayestext.datasets import _fetch, load_amazon, load_newsgroups
 
+SEEDS = range(3)
 CLINC = "https://raw.githubusercontent.com/clinc/oos-eval/828f8093932c8fe6ca7936c3d2e52903b1c523de"
 CLINC_FILES = {
     "data_full": ("full", "36923c3705a59e08fe9c3883d8bc2dd966ef93e22cb78ac41171782a698d56e0"),
@@ -60,6 +61,13 @@ def isolated(function, *args):
         result = pool.submit(function, *args).result()
     print(function.__name__, *args, result, flush=True)
     return result
+
+
+def spread(values, digits=3):
+    """A series as its mean ± sd."""
+    if values.isna().all():
+        return ""
+    return f"{values.mean():.{digits}f}" + f" ± {values.std():.{digits}f}" * (len(values) > 1)
 
 
 def report(name, rows):

@@ -11,10 +11,9 @@ from bayestext.baselines import tuned_logistic, tuned_svm
 from bayestext.metrics import compare
 from bayestext.softmax import softmax
 from bayestext.taxonomy import Taxonomy
-from benchmarks.harness import features, isolated, report, timed
+from benchmarks.harness import SEEDS, features, isolated, report, spread, timed
 
 CORPORA = ["3 newsgroups", "Amazon", "CLINC150", "20 newsgroups"]
-SEEDS = range(3)
 
 
 def calibrated_like_ours(search, X, labels, X_test, seed):
@@ -53,12 +52,6 @@ def run(corpus, seed):
         svm, seconds["SVM"] = timed(tuned_svm, X, labels, seed)
         predictions["SVM"] = svm.predict(X_test)
     return compare(predictions, taxonomy.encode(test_paths)).assign(seconds=pd.Series(seconds))
-
-
-def spread(values, digits=3):
-    if values.isna().all():
-        return ""
-    return f"{values.mean():.{digits}f}" + f" ± {values.std():.{digits}f}" * (len(values) > 1)
 
 
 def verdict(text, met):
