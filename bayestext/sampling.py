@@ -4,6 +4,7 @@ import tempfile
 import time
 import warnings
 from collections.abc import Sequence
+from numbers import Integral
 from pathlib import Path
 from typing import Any
 
@@ -92,7 +93,7 @@ def _refuse_if_too_large(n_bytes: float) -> None:
         )
 
 
-def _sample_weights(model: pm.Model, **settings: Any) -> tuple[NDArray, xr.DataTree]:
+def _sample_weights(model: pm.Model, thin: int, **settings: Any) -> tuple[NDArray, xr.DataTree]:
     """Weights (chain, draw, D, K) in float32, and a trace of everything but the noise.
 
     The float64 noise passes through a temporary folder, since it may be several times larger.
@@ -102,6 +103,8 @@ def _sample_weights(model: pm.Model, **settings: Any) -> tuple[NDArray, xr.DataT
         # The noise is standard normal a priori, and this integrator follows that part exactly. On
         # many weights it takes longer steps than the usual one, and half as many.
         stored = sample(model, zarr_store=store, exact_normal_trajectory=True, **settings)
+        diverged = stored.sample_stats["diverging"].values
+        stored = stored.isel(draw=slice(thin - 1, None, thin))
         noise = stored.posterior["noise"]
         kept = [name for name in ("scale", "factor") if name in stored.posterior]
         statistics = ["diverging", "energy", "logp", "n_steps", "step_size"]
@@ -110,6 +113,7 @@ def _sample_weights(model: pm.Model, **settings: Any) -> tuple[NDArray, xr.DataT
             {group: stored[group].dataset[names].compute() for group, names in groups.items()}
         )
         trace.attrs = stored.attrs
+        trace.sample_stats["diverging"].values = diverged.reshape(len(noise), -1, thin).any(axis=2)
         factors = trace.posterior["factor"].values
         weights = np.empty((*noise.shape[:3], factors.shape[3]), np.float32)
         step = noise.encoding["chunks"][1]
@@ -166,6 +170,7 @@ def sample_posterior(
     draws: int = 1000,
     tune: int = 300,
     chains: int = 4,
+    thin: int = 1,
     seed: int | None = None,
     progress: bool = True,
 ) -> xr.DataTree:
@@ -193,6 +198,10 @@ def sample_posterior(
         singular value, and is zero along directions that X does not span. Up to 4,000 rows.
     draws, tune, chains
         The draws kept in each chain, the warm-up draws before them, and the number of chains.
+    thin
+        Run this many times as long and keep one draw in this many, for a larger ESS in the same
+        memory. A kept draw is marked as diverging if any that it stands for was. The whole run
+        passes through a temporary folder, at about 8 bytes a weight and a draw.
     seed, progress
         The seed of all randomness, and whether to show a progress bar.
 
@@ -210,8 +219,9 @@ def sample_posterior(
     prior = resolve_prior(prior, taxonomy)
     if words is not None and len(words) != n_words:
         raise ValueError(f"X has {n_words} columns but words names {len(words)}.")
-    if min(draws, tune, chains) < 1:
-        raise ValueError(f"draws, tune and chains must be positive, not {draws, tune, chains}.")
+    for name, count in {"draws": draws, "tune": tune, "chains": chains, "thin": thin}.items():
+        if not (isinstance(count, Integral) and count > 0):
+            raise ValueError(f"{name} must be a positive whole number, not {count!r}.")
     if spectral_power is not None:
         _check_spectral(X, spectral_power)
     # A rotated gradient costs about N**2, and one in word space about 400 times D.
@@ -232,7 +242,7 @@ def sample_posterior(
     model = softmax_model(features, labels, taxonomy, prior, scale=scale, row_norm=row_norm)
     seed = int(np.random.default_rng(seed).integers(2**31))
     sampled, trace = _sample_weights(
-        model, draws=draws, tune=tune, chains=chains, seed=seed, progress=progress
+        model, thin, draws=draws * thin, tune=tune, chains=chains, seed=seed, progress=progress
     )
 
     factors = trace.posterior["factor"].values.astype(np.float32)

@@ -79,6 +79,24 @@ def test_unmixed_chains_and_divergences_warn(rotated):
 
 
 @short_run
+def test_thinning_keeps_every_third_draw_of_a_longer_run_and_hides_no_divergence(monkeypatch):
+    def diverging_once(*args, **kwargs):
+        stored = sample(*args, **kwargs)
+        flags = np.zeros(stored.sample_stats["diverging"].shape, bool)
+        flags[1, 3] = True
+        stored.sample_stats["diverging"].values = flags
+        return stored
+
+    monkeypatch.setattr("bayestext.sampling.sample", diverging_once)
+    X, y, settings = np.tile(np.eye(3), (2, 1)), [0, 1, 2] * 2, {"chains": 2, **QUIET}
+    whole = sample_posterior(X, y, draws=360, **settings)
+    thinned = sample_posterior(X, y, draws=120, thin=3, **settings)
+    for name in ("posterior/weights", "posterior/scale", "sample_stats/logp"):
+        assert np.array_equal(thinned[name], whole[name][:, 2::3])
+    assert np.argwhere(thinned.sample_stats["diverging"].values).tolist() == [[1, 1]]
+
+
+@short_run
 def test_taxonomy_scales_and_weights_are_recovered(simulate):
     tree = Taxonomy([(parent, child) for parent in "abc" for child in "xyz"])
     X, y, weights = simulate(1200, 60, tree.covariance([2.0, 0.7]), density=0.06)
@@ -119,6 +137,8 @@ def test_the_estimator_samples_from_two_rows_and_warns_of_a_short_run(spectral_p
     ("settings", "error", "message"),
     [
         ({"draws": 10**12}, MemoryError, r"would take .* GB.*fewer draws"),
+        ({"thin": 0}, ValueError, "thin must be a positive whole number, not 0"),
+        ({"thin": 1.5}, ValueError, "thin must be a positive whole number, not 1.5"),
         ({"scale": -1.0}, ValueError, "one positive number"),
         ({"words": ["one"]}, ValueError, "words names 1"),
         ({"spectral_power": -1}, ValueError, "spectral_power"),
