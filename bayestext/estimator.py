@@ -49,7 +49,8 @@ class BayesianSoftmaxClassifier(ClassifierMixin, BaseEstimator):
         For NUTS: the draws kept in each chain, the warm-up draws, the number of chains, and
         whether to show a progress bar.
     random_state
-        Seeds the held-out folds or the sampler.
+        Seeds the held-out folds or the sampler. NUTS magnifies rounding, so its draws may still
+        differ between machines, or once its compiled code comes from the cache.
 
     Attributes
     ----------
