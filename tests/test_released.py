@@ -1,7 +1,9 @@
-"""Pickles made with commit 8cdff8f open, whole, for ever. See ``released/make.py``."""
+"""What earlier releases stored opens, whole, for ever. ``released/`` says how it was made."""
 
 import json
 import pickle
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -9,17 +11,34 @@ import pandas as pd
 import pytest
 from sklearn.base import clone
 
-from bayestext import BayesianSoftmaxClassifier
+from bayestext import BayesianSoftmaxClassifier, TextClassifier
+from tests.released.make_second import NEW_TEXTS, corpus, text_answers
+from tests.tiny_encoder import Letters, make_tiny_encoder
 
 FOLDER = Path(__file__).parent / "released"
-ANSWERS = json.loads((FOLDER / "answers.json").read_text())
+ANSWERS = {
+    prefix + name: answers
+    for prefix in ("", "second/")
+    for name, answers in json.loads((FOLDER / prefix / "answers.json").read_text()).items()
+}
+MATRICES = [name for name in ANSWERS if "top words" in ANSWERS[name]]
+TEXTS = [f"second/text-{name}" for name in ("words", "parents", "two", "object")]
 
 
 def load(name):
     return pickle.loads((FOLDER / f"{name}.pickle").read_bytes())
 
 
-@pytest.mark.parametrize("name", ANSWERS)
+def assert_text_answers(model, name):
+    found, expected = text_answers(model), ANSWERS[name]
+    assert found["predictions"] == expected["predictions"]
+    for key in ("probabilities", "logits", "familiarity"):
+        assert np.allclose(found[key], expected[key], atol=1e-4)
+    for key in ("explanation", "trust"):
+        assert found[key] == pytest.approx(expected[key], abs=1e-4)
+
+
+@pytest.mark.parametrize("name", MATRICES)
 def test_a_released_pickle_keeps_its_answers_and_can_be_saved_again(name):
     answers, opened = ANSWERS[name], load(name)
     for model in (opened, pickle.loads(pickle.dumps(opened))):
@@ -30,10 +49,41 @@ def test_a_released_pickle_keeps_its_answers_and_can_be_saved_again(name):
         pd.testing.assert_frame_equal(table, expected, check_dtype=False, rtol=1e-4, atol=1e-4)
 
 
-@pytest.mark.parametrize("name", ["fast-tree", "nuts-words"])
+@pytest.mark.parametrize("name", [*TEXTS, "second/text-folder"])
+def test_a_released_text_classifier_keeps_its_answers_however_it_is_stored(name, tmp_path):
+    encoder = {"object": Letters(), "folder": make_tiny_encoder(tmp_path)}.get(name.split("-")[1])
+    opened = [TextClassifier.load(FOLDER / f"{name}.npz", encoder)]
+    if name in TEXTS:
+        opened.append(load(name))
+    for model in opened:
+        assert_text_answers(model, name)
+        assert_text_answers(pickle.loads(pickle.dumps(model)), name)
+        model.save(tmp_path / "again")
+        again = TextClassifier.load(tmp_path / "again", encoder)
+        assert_text_answers(again, name)
+        assert again.seen([corpus(40, 0)[0][0].upper(), NEW_TEXTS[0]]).tolist() == [True, False]
+        assert again.class_counts_.sum() == 40 and len(again.held_out_.labels) > 30
+
+
+def test_a_released_router_keeps_its_routes():
+    routes = load("second/router").route(corpus(30, 3)[0])
+    found, expected = json.loads(routes.to_json()), dict(ANSWERS["second/router"])
+    assert found.pop("probability") == pytest.approx(expected.pop("probability"), abs=1e-5)
+    assert found == expected
+
+
+@pytest.mark.parametrize("name", ["fast-flat", "second/nuts-rotated", "second/router"])
+def test_a_released_pickle_opens_in_a_process_that_has_imported_nothing(name):
+    program = "import pickle, sys; pickle.load(open(sys.argv[1], 'rb'))"
+    command = [sys.executable, "-c", program, FOLDER / f"{name}.pickle"]
+    subprocess.run(command, check=True, cwd=FOLDER.parents[1])
+
+
+@pytest.mark.parametrize("name", ["fast-tree", "nuts-words", "second/fast-parents"])
 def test_a_released_tree_keeps_its_levels(name):
     model, answers = load(name), ANSWERS[name]
-    assert model.classes_at(0).tolist() == [["pets"], ["toys"]]
+    assert model.classes_at(0).ravel().tolist() == ["pets", "toys"]
+    assert model.classes_at(0).ndim == model.classes_.ndim
     toys = np.array(answers["probabilities"])[:, 2]
     assert np.allclose(model.predict_proba(answers["new"], level=0)[:, 1], toys, atol=1e-5)
 
@@ -46,3 +96,7 @@ def test_released_settings_can_be_cloned_and_refitted():
     assert load("unfitted").get_params() == BayesianSoftmaxClassifier(draws=7).get_params()
     for model in (load("unfitted"), load("fast-flat"), clone(load("fast-tree"))):
         assert model.fit(np.eye(2), ["a", "b"]).predict(np.eye(2)).tolist() == ["a", "b"]
+    unfitted = load("second/text-unfitted")
+    assert unfitted.get_params() == TextClassifier(without=("noise",)).get_params()
+    for model in (unfitted, load("second/text-words"), clone(load("second/text-words"))):
+        assert model.fit(["red sky", "blue sea"], [1, 2]).predict(["sea"]).tolist() == [2]

@@ -13,20 +13,10 @@ import pytest
 
 from bayestext import TextClassifier
 from bayestext._classifier import storage
-from tests.tiny_encoder import make_tiny_encoder
+from tests.tiny_encoder import Letters, make_tiny_encoder
 
 TEXTS = ["my cat purrs", "soup and bread", "the rocket launched"]
 KEPT = Path(__file__).with_name("released") / "classifier-1.npz"
-
-
-class Letters:
-    """An encoder object, which no file can hold."""
-
-    def __init__(self, letters="aeiourst"):
-        self.letters = letters
-
-    def encode(self, texts):
-        return [[text.count(letter) for letter in self.letters] for text in texts]
 
 
 @pytest.fixture

@@ -1,4 +1,4 @@
-"""A tiny ONNX encoder for tests, which needs no download."""
+"""Encoders for tests, which need no download."""
 
 import json
 from pathlib import Path
@@ -12,6 +12,16 @@ TOPICS = (
     "food soup bread cheese cook recipe bake dinner",
     "money bank loan pay bill refund invoice price",
 )
+
+
+class Letters:
+    """An encoder object, which no file can hold."""
+
+    def __init__(self, letters="aeiourst"):
+        self.letters = letters
+
+    def encode(self, texts):
+        return [[text.count(letter) for letter in self.letters] for text in texts]
 
 
 def make_tiny_encoder(folder, topics=TOPICS, dimensions=16, noise=0.3, seed=0):
