@@ -3,6 +3,8 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+from bayestext import _released  # noqa: F401
+
 if TYPE_CHECKING:
     from bayestext.classifier import TextClassifier
     from bayestext.corpus import read_corpus, write_table

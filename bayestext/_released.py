@@ -6,22 +6,42 @@ also name ``_word_draws.WordDraws`` and ``taxonomy.Taxonomy``, which must keep t
 
 import sys
 from collections import namedtuple
-from types import SimpleNamespace
+from importlib import import_module
+from types import ModuleType, SimpleNamespace
 from typing import Any
-
-import numpy as np
-
-from bayestext._inference import fast, naive_bayes
-from bayestext._inference.calibration import Calibration
-from bayestext._inference.gaussian import Gaussian
-from bayestext._inference.prior import Prior
-
-sys.modules["bayestext._fast"] = sys.modules["bayestext._intervals"] = sys.modules[__name__]
 
 Design = SimpleNamespace  # of seen, unit_rows and word_scales
 FastFit = namedtuple("FastFit", "design mode log_sizes multipliers naive_bayes", defaults=[None])
 NaiveBayes = namedtuple("NaiveBayes", "design weights")
 Spread = namedtuple("Spread", "stretch curvature covariance")
+
+MOVED = {
+    "_fast": "_released",
+    "_intervals": "_released",
+    "_word_draws": "sampling._word_draws",
+    "_inference": "_core",
+    "_inference.calibration": "_core.stacking",
+    "_inference.fast": "_core.fast",
+    "_inference.gaussian": "_core.gaussian",
+    "_inference.naive_bayes": "_core.naive_bayes",
+    "_inference.prior": "_core.prior",
+    "_classifier": "classifier",
+    "_classifier.blend": "classifier._blend",
+    "_classifier.evidence": "classifier._evidence",
+    "_classifier.words": "classifier._words",
+}
+
+
+class _Moved(ModuleType):
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        home = MOVED[self.__name__.removeprefix("bayestext.")]
+        return getattr(import_module(f"bayestext.{home}"), name)
+
+
+for _name in MOVED:
+    sys.modules[f"bayestext.{_name}"] = _Moved(f"bayestext.{_name}")
 
 CONSTANT = 0.5
 TERMS = ("mode", "bend", "class size", "naive Bayes")
@@ -41,7 +61,14 @@ def upgrade(state: dict[str, Any]) -> dict[str, Any]:
     return state
 
 
-def _fast_fit(old: Any, spread: Any) -> fast.FastFit:
+def _fast_fit(old: Any, spread: Any) -> Any:
+    import numpy as np
+
+    from bayestext._core import fast, naive_bayes
+    from bayestext._core.gaussian import Gaussian
+    from bayestext._core.prior import Prior
+    from bayestext._core.stacking import Calibration
+
     column_scales = old.design.word_scales, CONSTANT
     prior = Prior((np.linalg.cholesky(spread.covariance).T,), (1.0,), column_scales=column_scales)
     scales = np.append(*column_scales)

@@ -17,7 +17,7 @@ from sklearn.svm import LinearSVC
 from sklearn.utils import check_array
 from sklearn.utils.extmath import row_norms
 
-from bayestext._folds import fingerprints, fold_numbers
+from bayestext._core.folds import fingerprints, fold_numbers
 from bayestext.metrics import log_losses
 
 __all__ = ["tuned_logistic", "tuned_ridge", "tuned_svm"]

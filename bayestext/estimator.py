@@ -11,12 +11,13 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from bayestext import _released, _validation
-from bayestext._inference import fast
-from bayestext._inference.posterior import Posterior, top_words
-from bayestext._inference.prior import named_prior
-from bayestext._inference.problem import Problem
-from bayestext._labels import LabelledClassifier, class_weights, graft
+from bayestext import _released
+from bayestext._core import fast
+from bayestext._core.classes import LabelledClassifier, class_weights, graft
+from bayestext._core.prior import named_prior
+from bayestext._core.problem import Problem
+from bayestext._core.top_words import Posterior, top_words
+from bayestext._support import checks as _validation
 
 __all__ = ["BayesianSoftmaxClassifier"]
 

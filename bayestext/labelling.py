@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 from tqdm.auto import tqdm
 
-from bayestext._tables.cells import BAR, key
-from bayestext._tables.read import read_table, select
+from bayestext.corpus._cells import BAR, key
+from bayestext.corpus._read import read_table, select
 
 if TYPE_CHECKING:
     from bayestext.classifier import TextClassifier

@@ -14,7 +14,7 @@ from pytensor.graph import Apply, Op
 from pytensor.link.numba.dispatch.basic import numba_njit, register_funcify_and_cache_key
 from pytensor.raise_op import Assert
 
-from bayestext._compute import jit, kernels
+from bayestext._core.compute import jit, kernels
 
 __all__ = ["fused_log_likelihood"]
 

@@ -13,8 +13,8 @@ import pymc as pm
 import pytensor.tensor as pt
 from numpy.typing import NDArray
 
-from bayestext._inference.prior import LOGIT_SPREAD, named_prior
-from bayestext._validation import resolve_prior
+from bayestext._core.prior import LOGIT_SPREAD, named_prior
+from bayestext._support.checks import resolve_prior
 from bayestext.likelihood import fused_log_likelihood
 from bayestext.softmax import center_classes, contrast_basis
 from bayestext.taxonomy import Taxonomy

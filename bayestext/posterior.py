@@ -12,9 +12,9 @@ from arviz_stats.base import array_stats
 from numpy.typing import NDArray
 from sklearn.exceptions import ConvergenceWarning
 
-from bayestext._inference import posterior as interface
-from bayestext._inference.problem import Block, logits
-from bayestext._validation import as_features, as_labels, as_paths
+from bayestext._core import top_words as interface
+from bayestext._core.problem import Block, logits
+from bayestext._support.checks import as_features, as_labels, as_paths
 from bayestext.softmax import softmax
 from bayestext.taxonomy import Taxonomy
 

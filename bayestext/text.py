@@ -15,7 +15,7 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.sparsefuncs_fast import inplace_csr_row_normalize_l2
 from sklearn.utils.validation import check_is_fitted
 
-from bayestext._scripts import split_words
+from bayestext._support.scripts import split_words
 
 __all__ = ["Tfidf", "tokenize"]
 

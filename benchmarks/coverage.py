@@ -3,7 +3,7 @@
 import numpy as np
 
 from bayestext import BayesianSoftmaxClassifier
-from bayestext._inference.fast import CONSTANT, level_scales
+from bayestext._core.fast import CONSTANT, level_scales
 from bayestext.posterior import diagnose
 from bayestext.sampling import sample_posterior
 from bayestext.taxonomy import Taxonomy

@@ -17,9 +17,9 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import normalize
 
 from bayestext import TextClassifier
-from bayestext._classifier.classes import name_texts, read_classes
-from bayestext._folds import fingerprints, fold_numbers
-from bayestext._inference.calibration import Belief, calibrate
+from bayestext._core.folds import fingerprints, fold_numbers
+from bayestext._core.stacking import Belief, calibrate
+from bayestext.classifier._classes import name_texts, read_classes
 from bayestext.datasets import load_clinc
 from bayestext.encoder import Encoder
 from bayestext.metrics import compare

@@ -7,9 +7,9 @@ import pandas as pd
 from sklearn.linear_model import LogisticRegression
 
 from bayestext import BayesianSoftmaxClassifier
-from bayestext._folds import fingerprints
-from bayestext._inference.calibration import calibrate
-from bayestext._inference.fast import BELIEFS, mode_terms
+from bayestext._core.fast import BELIEFS, mode_terms
+from bayestext._core.folds import fingerprints
+from bayestext._core.stacking import calibrate
 from bayestext.baselines import tuned_logistic, tuned_svm
 from bayestext.metrics import compare
 from bayestext.softmax import softmax

@@ -12,7 +12,7 @@ from sphinx.application import Sphinx
 from sphinx.util.docutils import SphinxDirective
 
 from bayestext import datasets
-from bayestext._replace import replacing
+from bayestext._support.replace import replacing
 from booktools import ROOT, cache, corpora
 
 if TYPE_CHECKING:

@@ -12,8 +12,10 @@ from sklearn.model_selection import cross_val_score
 from sklearn.naive_bayes import MultinomialNB
 
 from bayestext import TextClassifier
-from bayestext._classifier import blend, evidence, terms
-from bayestext._inference.problem import Problem
+from bayestext._core.problem import Problem
+from bayestext.classifier import _blend as blend
+from bayestext.classifier import _evidence as evidence
+from bayestext.classifier import _terms as terms
 from bayestext.metrics import log_losses
 from bayestext.softmax import center_classes, softmax
 from bayestext.taxonomy import Taxonomy
@@ -74,7 +76,7 @@ def test_a_row_does_not_depend_on_its_batch(model, monkeypatch):
     texts = ["", *NEW[:6], "unheard of", "?"]
     together = model.predict_proba(texts)
     assert np.isfinite(together).all()
-    monkeypatch.setattr("bayestext.classifier._BATCH", 2)
+    monkeypatch.setattr("bayestext.classifier._text._BATCH", 2)
     assert np.allclose(model.predict_proba(texts), together, rtol=0, atol=1e-12)
     assert model.predict_proba([]).shape == (0, 4)
 
@@ -287,7 +289,7 @@ def test_an_interrupted_fit_leaves_the_old_model(monkeypatch):
 
 
 def test_ids_as_labels_are_refused_before_the_fit(monkeypatch):
-    monkeypatch.setattr("bayestext._memory.free_bytes", lambda: 1e9)
+    monkeypatch.setattr("bayestext._support.memory.free_bytes", lambda: 1e9)
     with pytest.raises(MemoryError, match="column of IDs"):
         fitted([f"text{n}" for n in range(5000)], range(5000))
 

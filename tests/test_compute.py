@@ -14,12 +14,12 @@ from scipy import sparse, special
 from sklearn.pipeline import make_pipeline
 
 import bayestext
-from bayestext._compute.likelihood import likelihood_for
-from bayestext._inference.problem import Problem
+from bayestext._core.compute.likelihood import likelihood_for
+from bayestext._core.problem import Problem
 
 PACKAGE = Path(bayestext.__file__).parent
 LOOP = """
-from bayestext._compute import jit, lanes
+from bayestext._core.compute import jit, lanes
 
 @jit.inner_loop
 def pick(a, b):
@@ -77,9 +77,10 @@ def test_predicting_imports_no_compiler_sampler_or_plotting_library(tmp_path):
 
 
 def test_the_cache_notices_an_edit_to_another_file(tmp_path):
-    folder = tmp_path / "bayestext" / "_compute"
-    shutil.copytree(PACKAGE / "_compute", folder, ignore=shutil.ignore_patterns("__pycache__"))
-    (folder.parent / "__init__.py").touch()
+    folder = tmp_path / "bayestext" / "_core" / "compute"
+    source = PACKAGE / "_core" / "compute"
+    shutil.copytree(source, folder, ignore=shutil.ignore_patterns("__pycache__"))
+    (folder.parents[1] / "__init__.py").touch()
     (tmp_path / "loop.py").write_text(LOOP)
     program, lanes = "from loop import pick; print(pick(1.0, 2.0))", folder / "lanes.py"
     assert python(program, tmp_path) == "2.0" and any(tmp_path.rglob("*.nbi"))

@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 from bayestext import read_corpus, write_table
-from bayestext._tables import cells
+from bayestext.corpus import _cells as cells
 
 ROWS = [["Salt, fine; 1 kg", "NA"], ['Two\nlines, 5" wide', "01"], ["=1+1 café", "None"]]
 CLEAN = pd.DataFrame(ROWS, columns=["text", "label"])

@@ -252,7 +252,7 @@ def test_processes_and_threads_share_the_folder(tiny, cache):
         "    if n == 2000 or os.path.exists(sys.argv[2]): break\n"
         "print(n)"
     )
-    source, stop = Path(module.__file__).with_name("_embedding_cache.py"), cache.with_name("stop")
+    source, stop = Path(module.__file__).with_name("_cache.py"), cache.with_name("stop")
     command = [sys.executable, "-c", script, source, stop]
     with subprocess.Popen(command, stdout=subprocess.PIPE) as other, ThreadPoolExecutor(2) as pool:
         other.stdout.readline()

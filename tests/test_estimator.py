@@ -11,8 +11,9 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import normalize
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from bayestext import BayesianSoftmaxClassifier, Tfidf, _memory
-from bayestext._inference import fast
+from bayestext import BayesianSoftmaxClassifier, Tfidf
+from bayestext._core import fast
+from bayestext._support import memory as _memory
 from bayestext.metrics import calibration_error, log_losses
 from bayestext.softmax import center_classes
 from bayestext.taxonomy import Taxonomy

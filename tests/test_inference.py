@@ -10,15 +10,15 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.naive_bayes import MultinomialNB
 from sklearn.preprocessing import normalize
 
-from bayestext._compute.lbfgs import minimize
-from bayestext._folds import fingerprints, fold_numbers
-from bayestext._inference import mode
-from bayestext._inference.calibration import Belief, calibrate
-from bayestext._inference.gaussian import centred_sd
-from bayestext._inference.mode import find_mode
-from bayestext._inference.naive_bayes import SMOOTHING, NaiveBayes
-from bayestext._inference.prior import Prior, named_prior
-from bayestext._inference.problem import Problem, logits, with_intercept
+from bayestext._core import mode
+from bayestext._core.compute.lbfgs import minimize
+from bayestext._core.folds import fingerprints, fold_numbers
+from bayestext._core.gaussian import centred_sd
+from bayestext._core.mode import find_mode
+from bayestext._core.naive_bayes import SMOOTHING, NaiveBayes
+from bayestext._core.prior import Prior, named_prior
+from bayestext._core.problem import Problem, logits, with_intercept
+from bayestext._core.stacking import Belief, calibrate
 from bayestext.softmax import center_classes, center_covariance, contrast_basis, softmax
 from bayestext.taxonomy import Taxonomy
 

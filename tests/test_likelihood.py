@@ -7,12 +7,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse
 
-from bayestext._compute.kernels import kernel_for
-from bayestext._inference.density import density_for
-from bayestext._inference.prior import named_prior
-from bayestext._inference.problem import Problem
+from bayestext._core.compute.kernels import kernel_for
+from bayestext._core.prior import named_prior
+from bayestext._core.problem import Problem
 from bayestext.likelihood import fused_log_likelihood
 from bayestext.models import softmax_model, taxonomy_factor
+from bayestext.sampling._density import density_for
 from bayestext.softmax import center_covariance, log_likelihood, softmax
 from bayestext.taxonomy import Taxonomy
 

@@ -10,10 +10,9 @@ from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
 
 from bayestext import BayesianSoftmaxClassifier
-from bayestext._inference import exact, mode
-from bayestext._inference.hmc import Chain
-from bayestext._inference.prior import named_prior
-from bayestext._inference.problem import Problem, with_intercept
+from bayestext._core import mode
+from bayestext._core.prior import named_prior
+from bayestext._core.problem import Problem, with_intercept
 from bayestext.posterior import (
     add_log_likelihood,
     diagnose,
@@ -22,7 +21,9 @@ from bayestext.posterior import (
     warn_if_unconverged,
 )
 from bayestext.rotation import rotate, spectral_rotation
+from bayestext.sampling import _exact as exact
 from bayestext.sampling import sample, sample_posterior
+from bayestext.sampling._hmc import Chain
 from bayestext.softmax import center_classes, center_covariance, softmax
 from bayestext.taxonomy import Taxonomy
 
@@ -135,8 +136,8 @@ def test_a_run_goes_on_until_it_has_converged_in_bounded_memory(simulate):
 def test_chains_in_threads_give_the_same_draws(simulate, monkeypatch):
     X, y, _ = simulate(30, 10, np.eye(3))
     traces = [sample_posterior(X, y, draws=20, tune=20, chains=2, **QUIET)]
-    monkeypatch.setattr("bayestext._inference.exact.WORTH_THREADS", 0)
-    monkeypatch.setattr("bayestext._inference.exact.cpu_count", lambda: 2)
+    monkeypatch.setattr("bayestext.sampling._exact.WORTH_THREADS", 0)
+    monkeypatch.setattr("bayestext.sampling._exact.cpu_count", lambda: 2)
     traces.append(sample_posterior(X, y, draws=20, tune=20, chains=2, **QUIET))
     assert np.array_equal(*(trace.posterior["weights"] for trace in traces))
 

@@ -12,7 +12,7 @@ import pandas as pd
 import pytest
 
 from bayestext import TextClassifier
-from bayestext._classifier import storage
+from bayestext.classifier import _storage as storage
 from tests.tiny_encoder import Letters, make_tiny_encoder
 
 TEXTS = ["my cat purrs", "soup and bread", "the rocket launched"]

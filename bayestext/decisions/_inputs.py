@@ -8,9 +8,9 @@ import pandas as pd
 from numpy.typing import NDArray
 from sklearn.utils.validation import check_is_fitted
 
-from bayestext._labels import graft
-from bayestext._memory import row_batches
-from bayestext._validation import as_labels, as_paths
+from bayestext._core.classes import graft
+from bayestext._support.checks import as_labels, as_paths
+from bayestext._support.memory import row_batches
 from bayestext.taxonomy import ClassPath, Taxonomy, trim_paths
 from bayestext.text import _documents
 

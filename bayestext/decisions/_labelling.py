@@ -14,8 +14,8 @@ from sklearn.cluster import KMeans
 from sklearn.exceptions import ConvergenceWarning
 from tqdm.auto import tqdm
 
-from bayestext._folds import fold_numbers
-from bayestext._validation import as_labels
+from bayestext._core.folds import fold_numbers
+from bayestext._support.checks import as_labels
 from bayestext.decisions import _inputs
 from bayestext.text import Tfidf
 

@@ -1,1 +1,0 @@
-"""The parts of ``TextClassifier``. The model is set out in ``blend``."""

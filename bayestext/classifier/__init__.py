@@ -1,0 +1,5 @@
+"""Classifiers of raw texts, with nothing to tune."""
+
+from bayestext.classifier._text import TextClassifier
+
+__all__ = ["TextClassifier"]

@@ -1,0 +1,128 @@
+"""Write a table so that a spreadsheet shows each text as text."""
+
+import re
+from collections.abc import Callable, Iterator
+from contextlib import closing
+from datetime import date, time, timedelta
+from decimal import Decimal
+from itertools import chain
+from numbers import Integral, Real
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import openpyxl
+import pandas as pd
+from openpyxl.cell import WriteOnlyCell
+from tqdm.auto import tqdm
+
+from bayestext._support.replace import replacing
+from bayestext.corpus._cells import BAR, Typed
+
+SHEET_ROWS, SHEET_COLUMNS, CELL_LENGTH = 1_048_576, 16_384, 32_767
+_NOT_XML = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
+_LIKE_AN_ESCAPE = re.compile("_(?=x[0-9A-Fa-f]{4}_)")
+
+
+def like_a_formula(cell: object) -> bool:
+    """Whether a spreadsheet might run this cell of a CSV file."""
+    return isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@"))
+
+
+def _rows(table: pd.DataFrame) -> Iterator[tuple]:
+    return chain([tuple(table.columns)], table.itertuples(index=False, name=None))
+
+
+def check_format(path: Path) -> None:
+    """Refuse a name that says no format."""
+    if path.suffix.lower() not in (".xlsx", ".csv", ".tsv"):
+        raise ValueError(f"Cannot write {path.name}; end its name in .xlsx, .csv or .tsv.")
+
+
+def check_sheet(table: pd.DataFrame) -> None:
+    """Refuse a table that xlsx cannot hold."""
+    if len(table) >= SHEET_ROWS or table.shape[1] > SHEET_COLUMNS:
+        raise ValueError(
+            f"A sheet holds {SHEET_ROWS - 1:,} rows of {SHEET_COLUMNS:,} columns, not "
+            f"{len(table):,} of {table.shape[1]:,}. Write a .csv file instead."
+        )
+    for number, row in enumerate(_rows(table), 1):
+        for cell in row:
+            if getattr(cell, "tzinfo", None):
+                problem = "a time with a time zone"
+            elif len(text := str(cell)) > CELL_LENGTH:
+                problem = f"over {CELL_LENGTH:,} characters in a cell"
+            elif found := _NOT_XML.search(text):
+                problem = f"a control character or other non-text, U+{ord(found[0]):04X}"
+            else:
+                continue
+            raise ValueError(
+                f"Row {number} has {problem}, which xlsx cannot hold. Write a .csv file instead."
+            )
+
+
+def _too_long(number: Any) -> bool:
+    """Whether a spreadsheet would spoil a number: it keeps only 15 digits of an ID."""
+    if isinstance(number, Integral):
+        return abs(int(number)) >= 10**15
+    return isinstance(number, Real) and bool(np.isinf(float(number)))
+
+
+def _sheet_cell(sheet: Any, value: Any) -> Any:
+    """A value as openpyxl is to store it: as text, unless it is a number or a time that fits."""
+    if isinstance(value, Typed) and not _too_long(value.value):
+        cell = WriteOnlyCell(sheet, value.value)
+        cell.number_format = value.number_format
+        return cell
+    if pd.isna(value) is True or (isinstance(value, str) and not value):
+        return None
+    if isinstance(value, bool | np.bool_):
+        return bool(value)
+    if isinstance(value, date | time | timedelta | Decimal | Real) and not _too_long(value):
+        return value
+    cell = WriteOnlyCell(sheet, _LIKE_AN_ESCAPE.sub("_x005F_", str(value)))
+    cell.data_type = "s"  # even if it looks like a formula or an error code
+    return cell
+
+
+def _write_workbook(table: pd.DataFrame, path: Path) -> None:
+    check_sheet(table)
+    book = openpyxl.Workbook(write_only=True)
+    with closing(book.create_sheet("Sheet1")) as sheet:
+        for row in tqdm(_rows(table), f"Writing {path.name}", len(table) + 1, **BAR):
+            sheet.append([_sheet_cell(sheet, value) for value in row])
+    book.save(path)
+
+
+def write_delimited(
+    table: pd.DataFrame, file: Any, separator: str, risky: Callable[[object], bool]
+) -> None:
+    """Write CSV to a path or a stream, with an apostrophe before each risky cell."""
+
+    def guard(cell: object) -> object:
+        return f"'{cell}" if risky(cell) else cell
+
+    guarded = table.rename(columns=guard)
+    for position, (_, column) in enumerate(table.items()):
+        if column.dtype.kind in "OU":
+            guarded.isetitem(position, pd.Series(map(guard, column), table.index, object))
+    ending = "\r\n" if isinstance(file, Path) else "\n"  # csv then quotes a lone \r in a cell
+    try:
+        guarded.to_csv(
+            file, sep=separator, index=False, encoding="utf-8-sig", lineterminator=ending
+        )
+    except UnicodeEncodeError as error:
+        raise ValueError(
+            f"A cell holds {error.object[error.start]!a}, which {error.encoding} cannot store, in "
+            f"{error.object[:200].strip()!a}. Remove that character."
+        ) from None
+
+
+def write(table: pd.DataFrame, path: Path, risky: Callable[[object], bool]) -> None:
+    """Write the format that the name says, and replace an old file only by a complete one."""
+    check_format(path)
+    with replacing(path) as draft:
+        if path.suffix.lower() == ".xlsx":
+            _write_workbook(table, draft)
+        else:
+            write_delimited(table, draft, "," if path.suffix.lower() == ".csv" else "\t", risky)

@@ -1,0 +1,205 @@
+"""Exact inference: the book's models by the package's own sampler, and any other by NUTS."""
+
+import time
+import warnings
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import xarray as xr
+from joblib import cpu_count
+from threadpoolctl import threadpool_limits
+from tqdm.auto import tqdm
+
+from bayestext._core.prior import Prior, named_prior
+from bayestext._core.problem import Problem, with_intercept
+from bayestext._support.checks import (
+    as_features,
+    as_weights,
+    check_weights,
+    encode_labels,
+    resolve_prior,
+)
+from bayestext.sampling import _exact as exact
+
+if TYPE_CHECKING:
+    import pymc as pm
+
+__all__ = ["compile_model", "sample", "sample_posterior"]
+
+
+def compile_model(model: "pm.Model", backend: str = "numba") -> Any:
+    """Compile a model for ``sample`` or ``nutpie.sample``, with no need of a C++ compiler.
+
+    The "jax" backend, if JAX is installed, compiles in seconds where numba may take a minute, but
+    each gradient then costs more. It cannot compile ``fused_log_likelihood``.
+    """
+    import nutpie  # these take seconds to import, and sample_posterior needs none of them
+    import pytensor
+
+    with pytensor.config.change_flags(cxx="", mode="FAST_COMPILE"), warnings.catch_warnings():
+        # PyTensor then splits very long loops in two, which changes no result.
+        warnings.filterwarnings("ignore", "Loop fusion failed")
+        gradients = "jax" if backend == "jax" else "pytensor"
+        return nutpie.compile_pymc_model(
+            model, backend=backend, gradient_backend=gradients, freeze_model=False
+        )
+
+
+def sample(
+    model: Any,
+    *,
+    draws: int = 1000,
+    tune: int = 300,
+    chains: int = 4,
+    seed: int | None = None,
+    progress: bool = True,
+    **options: Any,
+) -> xr.DataTree:
+    """Sample any PyMC model, or a result of ``compile_model``, by NUTS with a progress bar.
+
+    ``options`` go to ``nutpie.sample``. The result's ``attrs`` hold ``compile_seconds`` and
+    ``sample_seconds``. Convergence is not checked: see ``diagnose``.
+    """
+    import nutpie
+    import pymc as pm
+
+    defaults = {"cores": min(chains, cpu_count()), "save_warmup": False, "progress_bar": False}
+    before = time.perf_counter()
+    compiled = compile_model(model) if isinstance(model, pm.Model) else model
+    quiet = {} if progress else {"disable": True}
+    start = time.perf_counter()
+    with threadpool_limits(1), tqdm(total=chains * (tune + draws), desc="NUTS", **quiet) as bar:
+        trace = nutpie.sample(
+            compiled,
+            draws=draws,
+            tune=tune,
+            chains=chains,
+            seed=seed,
+            progress_callback=lambda runs: bar.update(sum(r.finished_draws for r in runs) - bar.n),
+            **defaults | options,
+        )
+        bar.update(chains * (tune + draws) - bar.n)
+    if (n_drawn := int(trace.sample_stats["n_steps"].astype(bool).sum())) < chains * draws:
+        raise KeyboardInterrupt(f"Sampling stopped after {n_drawn} of {chains * draws} draws.")
+    trace.attrs = {"compile_seconds": start - before, "sample_seconds": time.perf_counter() - start}
+    return trace
+
+
+def sample_posterior(
+    X: Any,
+    y: Any,
+    prior: str = "auto",
+    *,
+    words: Sequence[str] | None = None,
+    scale: float | Sequence[float] | None = None,
+    constant: float | None = None,
+    spectral_power: float | None = None,
+    sample_weight: Any = None,
+    offset: Any = None,
+    draws: int = 1000,
+    tune: int = 300,
+    chains: int = 4,
+    thin: int = 1,
+    until_converged: bool = False,
+    seed: int | None = None,
+    progress: bool = True,
+) -> xr.DataTree:
+    """Sample the posterior of a softmax regression, in document space where that is cheaper.
+
+    The sampler is Hamiltonian Monte Carlo, written for these models. It warns if the chains have
+    not converged, and refuses a run whose draws would not fit in memory.
+
+    Parameters
+    ----------
+    X
+        Features (N, D), sparse or dense.
+    y
+        Labels (N,), or root-to-leaf paths (N, depth).
+    prior
+        "independent", "correlated" or "taxonomy"; "auto" is the last for paths, else the first.
+    words
+        The name of each column of X.
+    scale
+        The prior's scale, or for a taxonomy one a level, top first. Learned if None.
+    constant
+        The intercept is the weight of a column of this value, so its prior scale is this many
+        times a word's. By default, the typical length of a row of X.
+    spectral_power
+        If given, the prior's scale along each singular direction of X follows this power of its
+        singular value, and is zero along directions that X does not span. Up to 4,000 rows.
+    sample_weight
+        How many times each row (N,) counts.
+    offset
+        Known logits (N, K) that are added to the training rows' own. Predictions leave them out.
+    draws, tune, chains
+        The draws kept in each chain, the warm-up draws before them, and the number of chains.
+    thin
+        Run this many times as long and keep one draw in this many, for a larger ESS in the same
+        memory. A kept draw is marked as diverging if any that it stands for was.
+    until_converged
+        Run on, up to 16 times as long, until all of ``diagnose(trace)`` has R-hat <= 1.01 and
+        ESS >= 400. Each chain then keeps from one to two times ``draws``, evenly thinned. Stopping
+        at the first pass flatters those two numbers a little.
+    seed, progress
+        The seed of all randomness, and whether to show a progress bar.
+
+    Returns
+    -------
+    trace
+        An ArviZ tree. Its posterior holds ``weights`` (word, class_name), ``intercept``
+        (class_name) and ``covariance`` (class_name, other_class), all centred over the classes,
+        and ``scale`` if that is learned. The correlated prior adds ``raw_covariance``, which is
+        not centred, and so mostly shows the prior. After a rotation the weights are computed when
+        they are read, so select words first.
+    """
+    X = as_features(X)
+    n_rows, n_words = X.shape
+    taxonomy, labels = encode_labels(y, n_rows)
+    check_weights(weights := as_weights(sample_weight, n_rows), labels)
+    if words is not None and len(words) != n_words:
+        raise ValueError(f"X has {n_words} columns but words names {len(words)}.")
+    if offset is not None and not np.isfinite(offset := np.asarray(offset, float)).all():
+        raise ValueError("offset contains NaN or infinity.")
+    return sample_problem(
+        Problem((X,), labels, len(taxonomy.classes), weights, offset),
+        named_prior(resolve_prior(prior, taxonomy), taxonomy, scale),
+        words=words,
+        names=taxonomy.names(),
+        constant=constant,
+        spectral_power=spectral_power,
+        seed=seed,
+        draws=draws,
+        tune=tune,
+        chains=chains,
+        thin=thin,
+        until_converged=until_converged,
+        progress=progress,
+    )
+
+
+def sample_problem(
+    problem: Problem,
+    prior: Prior,
+    *,
+    words: Sequence | None,
+    names: Sequence,
+    constant: float | None = None,
+    spectral_power: float | None = None,
+    seed: int | None = None,
+    **run: Any,
+) -> xr.DataTree:
+    """Sample a checked problem of one block, with an intercept and the prior in its units."""
+    (X,) = problem.blocks
+    row_norm = float(np.sqrt(np.average((X * X).sum(axis=1), weights=problem.weights))) or 1.0
+    scales = 1.0, row_norm if constant is None else constant
+    return exact.fit(
+        replace(problem, blocks=with_intercept(X)),
+        replace(prior, spread=prior.spread / row_norm, column_scales=scales),
+        np.random.default_rng(seed),
+        exact.Run(**run),
+        words=words,
+        names=names,
+        spectral_power=spectral_power,
+    ).trace
