@@ -15,6 +15,7 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.sparsefuncs_fast import inplace_csr_row_normalize_l2
 from sklearn.utils.validation import check_is_fitted
 
+from bayestext._support.checks import as_documents
 from bayestext._support.scripts import split_words
 
 __all__ = ["Tfidf", "tokenize"]
@@ -31,18 +32,6 @@ def tokenize(text: str) -> list[str]:
     ['3d', 'map', 'of', 'nasa', 'orbit']
     """
     return re.findall(r"\b\w\w+\b", text.lower())
-
-
-def _documents(texts: Iterable[str]) -> list[str]:
-    if isinstance(texts, str | bytes):
-        raise TypeError("Expected a list of documents but got one string; wrap it as [text].")
-    if getattr(texts, "ndim", 1) != 1:
-        raise TypeError("Expected a list of documents but got a table; pass its text column.")
-    documents = list(texts)
-    for row, text in enumerate(documents):
-        if not isinstance(text, str):
-            raise ValueError(f"The document in row {row} is {text!r}, not a text.")
-    return documents
 
 
 def _count(rows: Iterable[Iterable[int]], columns: Mapping[str, int]) -> sparse.csr_array:
@@ -134,7 +123,7 @@ class Tfidf(TransformerMixin, BaseEstimator):
     def fit_transform(self, texts: Iterable[str], y: object = None) -> sparse.csr_array:
         """Fit to the texts, and return their (N, D) matrix."""
         self._check_settings()
-        documents = _documents(texts)
+        documents = as_documents(texts)
         seen: dict[str, int] = defaultdict(count().__next__)  # a new word takes the next column
         counts = _count((map(seen.__getitem__, self.tokens(text)) for text in documents), seen)
         if not seen:
@@ -159,7 +148,9 @@ class Tfidf(TransformerMixin, BaseEstimator):
     def transform(self, texts: Iterable[str]) -> sparse.csr_array:
         """Return the (N, D) matrix. Words that ``fit`` did not keep are ignored."""
         check_is_fitted(self)
-        rows = (map(self._columns.get, self.tokens(text), repeat(-1)) for text in _documents(texts))
+        rows = (
+            map(self._columns.get, self.tokens(text), repeat(-1)) for text in as_documents(texts)
+        )
         return self._weigh(_count(rows, self._columns))
 
     def get_feature_names_out(self, input_features: object = None) -> NDArray[np.object_]:

@@ -246,7 +246,7 @@ TWO = ["red sky", "blue sea"]
     [
         ({"texts": "red sky"}, "one string"),
         ({"texts": ["red sky", None]}, "row 1"),
-        ({"texts": pd.DataFrame({"text": TWO})}, "text column"),
+        ({"texts": pd.DataFrame({"text": TWO, "id": [1, 2]})}, "Column 'id' must hold texts"),
         ({"texts": ["a", "?"]}, "No labelled text holds a word"),
         ({"y": ["x"]}, "2 texts but y has 1"),
         ({"y": ["x", "x"]}, "only one class"),

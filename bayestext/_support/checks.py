@@ -1,7 +1,7 @@
 """Checks of what users pass in, made once, at the edge."""
 
 import warnings
-from collections.abc import Set
+from collections.abc import Iterable, Set
 from typing import Any
 
 import numpy as np
@@ -17,6 +17,38 @@ PRIORS = ("independent", "correlated", "taxonomy")
 LARGEST = 1e15  # of a feature or a weight, so that a product of two fits in float32
 MAX_CLASSES = 10_000
 SEVERAL_TAGS = "For several tags a row, use scikit-learn's OneVsRestClassifier on 0/1 columns."
+
+
+def as_documents(texts: Iterable[str]) -> list[str]:
+    """One column of texts as a list."""
+    if isinstance(texts, str | bytes):
+        raise TypeError("Expected a list of documents but got one string; wrap it as [text].")
+    if getattr(texts, "ndim", 1) != 1:
+        raise TypeError("Expected a list of documents but got a table; pass its text column.")
+    documents = list(texts)
+    for row, text in enumerate(documents):
+        if not isinstance(text, str):
+            raise ValueError(f"The document in row {row} is {text!r}, not a text.")
+    return documents
+
+
+def as_texts(texts: Iterable[str] | pd.DataFrame) -> list[str]:
+    """One column of texts as a list, or several: a row's filled cells are then its text's lines.
+
+    Examples
+    --------
+    >>> as_texts(pd.DataFrame({"subject": ["Late", None], "body": ["Where is it?", "Thanks"]}))
+    ['Late\\nWhere is it?', 'Thanks']
+    """
+    if not isinstance(texts, pd.DataFrame):
+        return as_documents(texts)
+    columns = []
+    for name, column in texts.items():
+        try:
+            columns.append(as_documents(column.astype(object).fillna("")))
+        except ValueError as error:
+            raise ValueError(f"Column {name!r} must hold texts. {error}") from None
+    return ["\n".join(filter(str.strip, cells)) for cells in zip(*columns, strict=True)]
 
 
 def as_features(X: Any) -> sparse.csr_array:

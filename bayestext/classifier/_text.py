@@ -17,7 +17,7 @@ from tqdm.auto import tqdm
 from bayestext._core.classes import LabelledClassifier
 from bayestext._core.fast import QUIET_SECONDS
 from bayestext._core.problem import Block
-from bayestext._support.checks import as_weights
+from bayestext._support.checks import as_texts, as_weights
 from bayestext.classifier import _blend as blend
 from bayestext.classifier import _storage as storage
 from bayestext.classifier._blend import Blocks, HeldOut
@@ -27,7 +27,6 @@ from bayestext.classifier._words import Words
 from bayestext.encoder import Encoder
 from bayestext.softmax import softmax
 from bayestext.taxonomy import Taxonomy
-from bayestext.text import _documents
 
 __all__ = ["TextClassifier"]
 
@@ -132,9 +131,9 @@ class TextClassifier(LabelledClassifier, BaseEstimator):
         """
         without = self._checked_without()
         encoder = None if self.encoder is None else Encoder(self.encoder)
-        documents = _documents(texts)
+        documents = as_texts(texts)
         try:
-            pool = _documents(() if unlabelled is None else unlabelled)
+            pool = as_texts(() if unlabelled is None else unlabelled)
         except (TypeError, ValueError) as error:
             raise type(error)(f"In unlabelled: {error}") from None
         known = read_classes(y, len(documents), classes, self.parents, self.parent_labels)
@@ -191,13 +190,13 @@ class TextClassifier(LabelledClassifier, BaseEstimator):
         check_is_fitted(self)
         if self._read.encoder:
             return self._read.encoder.encode(texts, progress=self.progress)
-        X = self._read(_documents(texts))["words"]
+        X = self._read(as_texts(texts))["words"]
         return normalize(X) if X.shape[0] else X
 
     def seen(self, texts: Iterable[str]) -> NDArray[np.bool_]:
         """Whether each text (N,) was a labelled text of the fit, but for its case and spacing."""
         check_is_fitted(self)
-        return np.isin(digests(_documents(texts)), self._digests)
+        return np.isin(digests(as_texts(texts)), self._digests)
 
     def save(self, path: str | Path) -> None:
         """Write the model to one file, with no pickle in it. A failure leaves any old file whole.
@@ -298,7 +297,7 @@ class TextClassifier(LabelledClassifier, BaseEstimator):
     def _each_batch(self, texts: Iterable[str], answer: Callable[[Blocks], NDArray]) -> NDArray:
         """Answers for any number of texts, with the features of only a few in memory."""
         check_is_fitted(self)
-        texts, parts = _documents(texts), []
+        texts, parts = as_texts(texts), []
         quiet = {} if self.progress else {"disable": True}
         with tqdm(
             desc="Reading", total=len(texts), delay=QUIET_SECONDS, leave=False, **quiet
@@ -309,7 +308,7 @@ class TextClassifier(LabelledClassifier, BaseEstimator):
         return np.concatenate(parts)
 
     def _predictor(self, X: Any) -> tuple[int, Callable[[slice], NDArray[np.floating]]]:
-        texts = _documents(X)
+        texts = as_texts(X)
         return len(texts), lambda rows: softmax(self.decision_function(texts[rows]))
 
     def __sklearn_clone__(self) -> Self:

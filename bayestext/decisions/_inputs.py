@@ -9,16 +9,15 @@ from numpy.typing import NDArray
 from sklearn.utils.validation import check_is_fitted
 
 from bayestext._core.classes import graft
-from bayestext._support.checks import as_labels, as_paths
+from bayestext._support.checks import as_documents, as_labels, as_paths
 from bayestext._support.memory import row_batches
 from bayestext.taxonomy import ClassPath, Taxonomy, trim_paths
-from bayestext.text import _documents
 
 
 def as_texts(texts: Iterable[str]) -> pd.Series:
     """The texts, under their own index if they are a Series, and otherwise their positions."""
     index = texts.index if isinstance(texts, pd.Series) else None
-    return pd.Series(_documents(texts), index, dtype=object)
+    return pd.Series(as_documents(texts), index, dtype=object)
 
 
 def in_batches(texts: pd.Series, n_classes: int) -> Iterator[list[str]]:

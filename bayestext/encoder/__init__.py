@@ -21,8 +21,8 @@ from sklearn.preprocessing import normalize
 from threadpoolctl import threadpool_info
 from tqdm.auto import tqdm
 
+from bayestext._support.checks import as_documents
 from bayestext.encoder._cache import EmbeddingCache
-from bayestext.text import _documents
 
 __all__ = ["Encoder"]
 
@@ -99,7 +99,7 @@ class Encoder:
 
         With ``progress``, a bar appears if the work takes more than two seconds.
         """
-        texts = _documents(texts)
+        texts = as_documents(texts)
         if not texts:
             return self.encode(["text"])[:0]
         cache = EmbeddingCache(self._identity, lasting=isinstance(self.model, str))
