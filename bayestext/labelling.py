@@ -1,14 +1,18 @@
 """Add a model's answers to a user's own file."""
 
+import re
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
-from tqdm.auto import tqdm
+from numpy.typing import NDArray
 
-from bayestext.corpus._cells import BAR, key
-from bayestext.corpus._read import read_table, select
+from bayestext._support.checks import as_texts
+from bayestext._support.progress import progress_bar
+from bayestext.corpus._cells import Typed, key
+from bayestext.corpus._read import as_names, read_table, select
 
 if TYPE_CHECKING:
     from bayestext.classifier import TextClassifier
@@ -31,15 +35,23 @@ def _level_names(model: "TextClassifier") -> list[str]:
     return [f"level {level + 1}" for level in range(depth - len(names))] + names[:depth]
 
 
+def _as_cells(names: list) -> NDArray:
+    """Labels for a spreadsheet: 7 is a number there, unless a code such as 07 is among them."""
+    numbers = {name: float(name) for name in names if re.fullmatch(r"-?\d+(\.\d+)?", str(name))}
+    if all(name == f"{number:.15g}" for name, number in numbers.items()):
+        names = [Typed(name, numbers[name]) if name in numbers else name for name in names]
+    return np.array(names, dtype=object)
+
+
 def _answers(model: "TextClassifier", texts: pd.Series, router: "Router | None") -> pd.DataFrame:
     tree, columns = model._taxonomy, {}
     probabilities = model.predict_proba(texts)
     best = probabilities.argmax(axis=1)
     for level, name in enumerate(_level_names(model)):
-        steps = np.array([path[level] if path[level:] else None for path in tree.classes], object)
+        steps = _as_cells([path[level] if level < len(path) else None for path in tree.classes])
         node = tree.ancestors(level)
         total = probabilities.sum(axis=1, where=node == node[best, None], dtype=float).round(4)
-        columns[f"predicted {name}"] = steps[best]
+        columns[f"predicted {name}"] = pd.Series(steps[best], texts.index, dtype=object)
         columns[f"probability of {name}"] = np.where(pd.isna(steps[best]), np.nan, total)
     if router:
         routes = router.route(texts)
@@ -54,7 +66,7 @@ def answers(
 ) -> pd.DataFrame:
     """The columns that ``label_file`` adds, for texts of which at least one is not blank."""
     filled, blocks = texts[texts != ""], []
-    with tqdm(total=len(filled), desc="Labelling", **BAR) as bar:
+    with progress_bar("Labelling", total=len(filled)) as bar:
         for start in range(0, len(filled), BLOCK):
             blocks.append(_answers(model, filled.iloc[start : start + BLOCK], router))
             bar.update(len(blocks[-1]))
@@ -71,23 +83,26 @@ def beside(table: pd.DataFrame, added: pd.DataFrame) -> pd.DataFrame:
     return pd.concat([table, added.set_axis(names, axis=1)], axis=1)
 
 
+def joined(columns: pd.DataFrame) -> pd.Series:
+    """Each row's text, from one column or several."""
+    return pd.Series(as_texts(columns), columns.index, dtype=object)
+
+
 def read_texts(
-    path: Path, text: str, encoding: str, sheet: str | None
+    path: Path, names: list[str], encoding: str, sheet: str | None = None
 ) -> tuple[pd.DataFrame, pd.Series]:
     """A file's whole table, and its texts, tidied."""
-    table = read_table(path, [text], encoding, sheet)
-    texts = select(table, [text], path)[text]
-    if not (texts != "").any():
-        raise ValueError(
-            f"{path.name} has no text in its column {text!r}. Choose another with `text`."
-        )
+    table = read_table(path, names, [], encoding, sheet)
+    texts = joined(select(table, names, path))
+    if (texts == "").all():
+        raise ValueError(f"{path.name} has no text under {names}. Choose another `text` column.")
     return table, texts
 
 
 def label_file(
     model: "TextClassifier",
     path: str | Path,
-    text: str = "text",
+    text: str | Sequence[str] = "text",
     *,
     router: "Router | None" = None,
     encoding: str = "utf-8",
@@ -112,5 +127,5 @@ def label_file(
         the most probable class's label at that level, and its probability. A blank text gets no
         label, and its route is "person".
     """
-    table, texts = read_texts(Path(path).expanduser(), text, encoding, sheet)
+    table, texts = read_texts(Path(path).expanduser(), as_names(text), encoding, sheet)
     return beside(table, answers(model, texts, router))

@@ -1,6 +1,7 @@
 import datetime
 import io
 import json
+import os
 import re
 import subprocess
 import sys
@@ -12,6 +13,7 @@ import pytest
 
 from bayestext import TextClassifier, labelling
 from bayestext.cli import main
+from bayestext.cli._arguments import parse
 from tests.tiny_encoder import make_tiny_encoder
 
 WORDS = {
@@ -186,6 +188,12 @@ def test_classes_alone_with_an_encoder(run, folder, tmp_path):
         ),
         ("shares model month.csv --sample month.csv --labels Team", "--sample.* --labels"),
         ("suggest model month.csv -n 0", "-n"),
+        ("suggest model month.csv -n 20 -n 5", "-n takes one value.* 20 and 5"),
+        ("predict model month.csv -o a.csv --output b.csv", "one value.* a.csv and b.csv"),
+        ("train --classes month.csv --classes train.csv -o x", "--classes takes one value"),
+        ("predict model", "required: MODEL and FILE"),
+        ("predict model month.csv train.csv", "unrecognized.* train.csv"),
+        ("train --text Message nowhere.csv --classes month.csv -o x", "no file nowhere.csv"),
     ],
 )
 def test_a_mistake_gets_one_line_and_changes_no_file(run, folder, command, message):
@@ -193,3 +201,68 @@ def test_a_mistake_gets_one_line_and_changes_no_file(run, folder, command, messa
     status, out, err = run(command)
     assert status and not out and err.count("\n") == 1 and re.search(message, err)
     assert before == {path: path.read_bytes() for path in folder.iterdir()}
+
+
+@pytest.mark.parametrize(
+    ("command", "text", "labels"),
+    [
+        ("train --text A train.csv -o x", ["A"], None),
+        ("train --text A B train.csv -o x", ["A", "B"], None),
+        ("train -o x train.csv --text A --text B", ["A", "B"], None),
+        ("check --labels C D train.csv --text A Q1.2", ["A", "Q1.2"], ["C", "D"]),
+        ("predict --text A model train.csv", ["A"], None),
+        ("predict model --text A B train.csv", ["A", "B"], None),
+        ("predict --text A model -o x.csv train.csv", ["A"], None),
+        ("shares model train.csv --text make model", ["make", "model"], None),
+        ("suggest --text model model train.csv", ["model"], None),
+    ],
+)
+def test_flags_may_stand_before_the_files(run, command, text, labels):
+    args = parse(command.split())
+    assert (args.text, args.labels, args.file.name) == (text, labels, "train.csv")
+    assert str(getattr(args, "model", "model")) == "model"
+
+
+def test_columns_are_not_taken_for_a_file_that_is_left_out():
+    args = parse(["train", "--text", "A", "B", "--classes", "c.csv", "-o", "x"])
+    assert (args.text, args.file) == (["A", "B"], None)
+
+
+def test_several_columns_of_text_are_used_and_remembered(run):
+    table = tickets([20, 20, 20], 3)
+    odd = table.index % 2 == 1
+    table["Subject"], table["Body"] = table["Message"].mask(odd), table["Message"].where(odd)
+    table.drop(columns="Message").to_csv("two.csv")
+    assert run("train two.csv --text Subject --text Body --labels Topic -o two")[0] == 0
+    model = TextClassifier.load("two")
+    assert model.text_name_ == ["Subject", "Body"]
+    assert TextClassifier.load("model").text_name_ == "Message"
+    in_python = labelling.label_file(model, "two.csv", ["Subject", "Body"])
+    for found in (read(run("predict two two.csv")[1]), in_python):
+        assert found["predicted Topic"].tolist() == table["Topic"].tolist()
+    assert run("check two.csv --text Subject Body --labels Topic")[0] == 0
+    assert run("suggest two month.csv --text Message Team")[0] == run("shares two two.csv")[0] == 0
+
+    table.drop(columns="Subject").to_csv("one.csv")
+    status, _, err = run("predict two one.csv")
+    assert status == 1 and re.search(r"no column \['Subject'\].* with --text\.", err)
+
+
+@pytest.mark.parametrize("labels", [[1, 2.5, "n/a"], ["01", "02", "10"]])
+def test_numbers_are_predicted_as_numbers_and_codes_as_text(run, labels):
+    table = tickets([10, 10, 10], 4).assign(Stars=np.repeat(np.array(labels, object), 10))
+    table.to_excel("stars.xlsx")
+    assert run("train stars.xlsx --text Message --labels Stars -o stars")[0] == 0
+    assert run("predict stars stars.xlsx -o starred.xlsx")[0] == 0
+    sheet = openpyxl.load_workbook("starred.xlsx").active
+    assert [cell.value for cell in sheet["F"]] == ["predicted Stars", *table["Stars"]]
+
+
+def test_output_is_utf8_whatever_the_console(folder, tmp_path):
+    (tmp_path / "Łódź.csv").write_text("Message\npurr Łódź\n", "utf-8")
+    done = subprocess.run(
+        [sys.executable, "-m", "bayestext", "predict", folder / "model", tmp_path / "Łódź.csv"],
+        env=os.environ | {"PYTHONIOENCODING": "cp1252"},
+        capture_output=True,
+    )
+    assert done.returncode == 0 and "\npurr Łódź,pets," in done.stdout.decode()

@@ -1,15 +1,17 @@
 import datetime
 import json
 import re
+import warnings
 import zipfile
 
 import numpy as np
 import openpyxl
 import pandas as pd
 import pytest
+from openpyxl.xml.constants import SHARED_STRINGS, SHEET_MAIN_NS
 
 from bayestext import read_corpus, write_table
-from bayestext.corpus import _cells as cells
+from bayestext.corpus._read import read_table
 
 ROWS = [["Salt, fine; 1 kg", "NA"], ['Two\nlines, 5" wide', "01"], ["=1+1 café", "None"]]
 CLEAN = pd.DataFrame(ROWS, columns=["text", "label"])
@@ -53,6 +55,7 @@ def test_files_as_people_save_them(tmp_path, content):
     assert read_corpus(saved(tmp_path, content)).to_numpy().tolist() == ROWS
 
 
+@pytest.mark.filterwarnings("ignore:.*look alike")
 def test_a_workbook_with_a_title_numbers_and_other_sheets(tmp_path):
     rows = [["Products"], [], ["Text", "LABEL"], ["salt", 1], [], ["soap", "NA"], ["tea", "01"]]
     found = read_corpus(workbook(tmp_path, notes=[["hello"]], data=rows))
@@ -120,7 +123,7 @@ def test_a_named_encoding(tmp_path, encoding):
 
 
 def test_the_size_limit_counts_a_workbook_unpacked(tmp_path, monkeypatch):
-    monkeypatch.setattr(cells, "MAX_BYTES", 10_000)
+    monkeypatch.setattr("bayestext.corpus._cells.MAX_BYTES", 10_000)
     with zipfile.ZipFile(tmp_path / "big.xlsx", "w", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("sheet", "x" * 20_000)
     for path in (tmp_path / "big.xlsx", saved(tmp_path, CSV * 1000)):
@@ -175,6 +178,7 @@ def test_stray_quotation_marks_do_not_swallow_rows_in_silence(tmp_path):
             read_corpus(saved(tmp_path, other))
 
 
+@pytest.mark.filterwarnings("ignore:.*look alike")
 def test_labels_in_json_and_fasttext(tmp_path):
     lines = [f'{{"text": "a", "label": {label}}}' for label in ("1.10", "1.1", "7", "true", "null")]
     with pytest.warns(UserWarning, match="lack a text or a label: 5"):
@@ -194,11 +198,13 @@ def test_merged_cells_fill_downwards_only(tmp_path):
     assert found[["a", "b"]].to_numpy().tolist() == [["pets", "dogs"]] * 2 + [["home", ""]]
 
 
+@pytest.mark.filterwarnings("ignore:.*look alike")
 def test_workbook_cells_as_displayed(tmp_path):
     labels = [
         (1, "00", "01"),
         (1.1, "0.00", "1.10"),
         (1.1, "General", "1.1"),
+        (-2, "00.0", "-02.0"),
         (1.25, "0.0", "1.25"),
         (datetime.date(2025, 12, 31), "dd/mm/yy", "2025-12-31"),
         ("billing_x000D_\n", "General", "billing"),
@@ -210,7 +216,7 @@ def test_workbook_cells_as_displayed(tmp_path):
             sheet.cell(sheet.max_row, 2).number_format = number_format
         sheet.append(["salt", "#N/A"])
 
-    with pytest.warns(UserWarning, match="lack a text or a label: 8"):
+    with pytest.warns(UserWarning, match="lack a text or a label: 9"):
         found = read_corpus(edited(workbook(tmp_path, data=[["text", "label"]]), fill))
     assert found["label"].tolist() == [shown for *_, shown in labels]
 
@@ -219,11 +225,11 @@ def test_a_stray_cell_in_the_far_corner(tmp_path, monkeypatch):
     def stray(sheet):
         sheet["XFD1048576"] = sheet.parent["Sheet"]["XFD1048576"] = "x"
 
-    monkeypatch.setattr(cells, "MAX_CELLS", 12)
+    monkeypatch.setattr("bayestext.corpus._cells.MAX_CELLS", 12)
     path = edited(workbook(tmp_path, data=[["text", "label"], *[["salt", "food"]] * 3]), stray)
     with pytest.warns(UserWarning, match="1048576"):
         assert read_corpus(path).index.tolist() == [2, 3, 4]
-    monkeypatch.setattr(cells, "MAX_CELLS", 11)
+    monkeypatch.setattr("bayestext.corpus._cells.MAX_CELLS", 11)
     with pytest.raises(ValueError, match="4 rows and 3 columns; the limit"):
         read_corpus(path)
 
@@ -285,3 +291,163 @@ def test_a_replaced_file_keeps_its_links_and_permissions(tmp_path):
     (tmp_path / "link.csv").symlink_to(path)
     write_table(CLEAN, tmp_path / "link.csv")
     assert len(read_corpus(path)) == 3 and path.stat().st_mode & 0o777 == 0o600
+
+
+@pytest.mark.filterwarnings("ignore:Left out 1 row.*. 5")
+def test_several_columns_of_text(tmp_path):
+    path = saved(tmp_path, "body,subject,label\nb,s,x\n,s,y\nb,,z\n,,w\n")
+    found = read_corpus(path, ["Subject", "Body"])
+    assert found.columns.tolist() == ["Subject", "Body", "label"]
+    assert found.to_numpy().tolist() == [["s", "b", "x"], ["s", "", "y"], ["", "b", "z"]]
+
+
+def warnings_about(tmp_path, labels):
+    path = saved(tmp_path, pd.DataFrame({"text": "a", "label": labels}).to_csv(index=False))
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        assert read_corpus(path)["label"].tolist() == labels
+    return [str(warning.message) for warning in caught]
+
+
+def test_stray_headers_and_misspellings_are_named_with_their_rows(tmp_path):
+    labels = ["Which team?", '{"ImportId":"QID2"}', *["billing", "post"] * 8, "biling", "biling"]
+    [message] = warnings_about(tmp_path, labels)
+    assert message.endswith(
+        """'Which team?' (row 2), '{"ImportId":"QID2"}' (row 3), 'biling' (row 20, 21)."""
+    )
+
+
+@pytest.mark.parametrize("sizes", [[1, 2] * 40, [1, 2, 3], [1] * 30 + [50, 50], [3, 500]])
+def test_few_labels_a_class_are_no_fault(tmp_path, sizes):
+    assert not warnings_about(tmp_path, [f"c{k}" for k, n in enumerate(sizes) for _ in range(n)])
+
+
+def test_a_long_tail_gets_one_short_line(tmp_path):
+    sizes = [20] * 40 + [1] * 30
+    [line] = warnings_about(tmp_path, [f"c{k}" for k, n in enumerate(sizes) for _ in range(n)])
+    assert line.endswith("and 24 more.") and len(line) < 250
+
+
+@pytest.mark.parametrize("mark", [*"#;,|+/&:- \n", ", ", " and ", "、", "||"])
+def test_joined_tags(tmp_path, mark):
+    [message] = warnings_about(tmp_path, ["billing", "post", f"billing{mark}post"])
+    assert "several tags" in message and "a class of its own" in message
+
+
+def test_tags_that_are_printed_lists_or_never_alone(tmp_path):
+    for labels in (["['a']", "['b']", "['a', 'b']"], ["a;b", "a;c", "b;c"]):
+        assert "several tags" in warnings_about(tmp_path, labels)[0]
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        ["alarm/set", "calendar/set", "alarm", "set/up"],
+        ["1", "1.5", "5"],
+        ["health & beauty", "health", "toys, games"],
+        ["card", "card fee", "fee refund"],
+    ],
+)
+def test_paths_and_phrases_are_not_tags(tmp_path, labels):
+    assert not warnings_about(tmp_path, labels)
+
+
+@pytest.mark.parametrize("other", ["10.0", "10,00", "010", "+10"])
+def test_one_number_in_two_spellings(tmp_path, other):
+    [message] = warnings_about(tmp_path, ["10", "1", "100", other])
+    assert f"{['10', other]} differ only" in message
+
+
+def test_an_annotation_tools_export(tmp_path):
+    rows = [(["billing"], "accept"), ("a", "reject"), ("b", "ignore"), ([], "accept"), ([7], "")]
+    lines = [json.dumps({"text": "t", "label": x, "answer": answer}) for x, answer in rows]
+    path = saved(tmp_path, "\n".join(lines), "data.jsonl")
+    with pytest.warns(UserWarning) as caught:
+        assert read_corpus(path)["label"].to_dict() == {1: "billing", 5: "7"}
+    assert [str(w.message).split(": ")[1] for w in caught] == ["4.", "2, 3."]
+    assert len(read_corpus(path, labels=[])) == 5
+    with pytest.warns(UserWarning, match="lack a text or a label: 5"):
+        assert len(read_corpus(path, labels="answer")) == 4
+
+
+def rewritten(path, *changes, more=None):
+    """A workbook with pieces of its XML replaced, and perhaps more parts."""
+    with zipfile.ZipFile(path) as archive:
+        parts = {name: archive.read(name).decode() for name in archive.namelist()}
+    for old, new in changes:
+        assert any(re.search(old, part) for part in parts.values())
+        parts = {name: re.sub(old, new, part) for name, part in parts.items()}
+    with zipfile.ZipFile(path, "w") as archive:
+        for name, part in (parts | (more or {})).items():
+            archive.writestr(name, part)
+    return path
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (("<fill>.*?</fill>", "<fill/>"), "styles.*Fill.* save it"),
+        (('<family val="2"', '<family val="99"'), "styles.* save it"),
+        (
+            (
+                r"schemas.openxmlformats.org/(spreadsheetml|officeDocument)/2006",
+                r"purl.oclc.org/ooxml/\1",
+            ),
+            "Strict Open XML.* save it",
+        ),
+        (("</sheetData>", ""), "damaged"),
+    ],
+)
+def test_odd_workbooks_name_the_cause(tmp_path, change, message):
+    path = rewritten(workbook(tmp_path, data=[["text", "label"], ["a", "b"]]), change)
+    with pytest.raises(ValueError, match=message):
+        read_corpus(path)
+
+
+def test_a_sheet_that_declares_too_small_a_size(tmp_path):
+    path = workbook(tmp_path, data=[["text", "label"], ["a", "b"]])
+    assert len(read_corpus(rewritten(path, ('ref="A1:B2"', 'ref="A1"')))) == 1
+
+
+@pytest.mark.parametrize(
+    ("stored", "text"),
+    [
+        ("lit_x005F_x000D_end", "lit_x000D_end"),
+        ("caf_x00E9_ _x00e9_", "café é"),
+        ("_xD83D__xDE00_", "😀"),
+        ("box005F_", "box005F_"),
+    ],
+)
+def test_escapes_in_strings_as_excel_stores_them(tmp_path, stored, text):
+    path = rewritten(
+        workbook(tmp_path, data=[["text", "label"], [123, "b"]]),
+        ('t="n"><v>123', 't="s"><v>0'),
+        ("</Types>", f'<Override PartName="/xl/s.xml" ContentType="{SHARED_STRINGS}"/></Types>'),
+        more={"xl/s.xml": f'<sst xmlns="{SHEET_MAIN_NS}"><si><t>{stored}</t></si></sst>'},
+    )
+    assert read_corpus(path)["text"].tolist() == [text]
+
+
+def test_escapes_are_written_as_excel_writes_them(tmp_path):
+    texts = ["a\r\nb", "lit_x000D_end", "_x00E9_", "_x0041\r.", "bell\a"]
+    write_table(pd.DataFrame({"text": texts}), path := tmp_path / "out.xlsx")
+    assert read_table(path, ["text"], [], "utf-8")["text"].tolist() == texts
+    sheet = openpyxl.load_workbook(path).active
+    assert [sheet["A2"].value, sheet["A3"].value] == ["a_x000D_\nb", "lit_x005F_x000D_end"]
+
+
+def test_formulas_with_no_stored_value(tmp_path):
+    path = workbook(tmp_path, data=[["text", "label", "other"], ["a", "b", "=B2"]])
+    with pytest.raises(ValueError, match="formulas with no stored value, in C2"):
+        read_corpus(path, labels="other")
+    with pytest.warns(UserWarning, match="in C2. They are read as blank"):
+        assert len(read_corpus(path)) == 1
+    rewritten(path, (r'r="C2"><f>B2</f><v ?/>', 'r="C2" t="str"><f>B2</f><v></v>'))
+    with warnings.catch_warnings(action="error"):
+        assert read_corpus(path, labels=["label", "other"]).loc[2, "other"] == ""
+
+
+def test_written_columns_fit_their_cells(tmp_path):
+    table = pd.DataFrame({"id": [1], "probability of label": [0.5], "text": ["x" * 500]})
+    write_table(table, tmp_path / "out.xlsx")
+    columns = openpyxl.load_workbook(tmp_path / "out.xlsx").active.column_dimensions
+    assert [columns[letter].width for letter in "ABC"] == [8, 22, 60]

@@ -1,7 +1,6 @@
 """What the formats share: cells, the search for the header, and the limits on size."""
 
 from collections.abc import Iterable, Sequence
-from itertools import islice
 from pathlib import Path
 from typing import Any, Self
 
@@ -12,7 +11,8 @@ from bayestext._support.scripts import fold
 MAX_BYTES = 500_000_000
 MAX_CELLS = 100_000_000
 HEADER_ROWS = 50
-BAR = {"unit": " rows", "delay": 2, "leave": False}  # a progress bar, only if the work is slow
+
+type Wanted = dict[str, str]  # each column's name, and the argument that asked for it
 
 
 class Typed(str):
@@ -33,6 +33,12 @@ def key(name: object) -> str:
     return " ".join(fold(str(name)).split()).casefold()
 
 
+def listed(items: Sequence[object], most: int = 20) -> str:
+    """The first few of some items, for a message."""
+    shown = ", ".join(map(str, items[:most]))
+    return shown if len(items) <= most else f"{shown} and {len(items) - most:,} more"
+
+
 def check_bytes(path: Path, n_bytes: int) -> None:
     if n_bytes > MAX_BYTES:
         raise ValueError(
@@ -48,30 +54,29 @@ def check_cells(path: Path, n_rows: int, n_columns: int) -> None:
         )
 
 
-def find_header(rows: Iterable[Iterable[str]], wanted: Sequence[str]) -> int | None:
-    """The position of the first of the top rows that holds every wanted name."""
-    keys = set(map(key, wanted))
-    top = enumerate(islice(rows, HEADER_ROWS))
-    return next((i for i, row in top if keys <= set(map(key, row))), None)
+def lacking(row: Iterable[str], wanted: Wanted) -> list[str]:
+    """The wanted names that a row lacks. The header is the first row that lacks none."""
+    keys = set(map(key, row))
+    return [name for name in wanted if key(name) not in keys]
 
 
-def missing_columns(path: Path, rows: Iterable[Iterable[str]], wanted: Sequence[str]) -> ValueError:
+def no_header(path: Path, rows: Iterable[Iterable[str]], wanted: Wanted) -> ValueError:
     """The error for a file without the header, given its top rows in every way of reading them."""
-    keys = set(map(key, wanted))
     filled = [[cell for cell in row if cell.strip()] for row in rows]
-    found = max(filled, key=lambda row: (len(keys & set(map(key, row))), len(row) > 1), default=[])
-    missing = [name for name in wanted if key(name) not in map(key, found)]
-    advice = "Choose among them with " + ("`text` and `labels`." if wanted[1:] else "`text`.")
+    likeliest = min(filled, key=lambda row: (len(lacking(row, wanted)), len(row) < 2), default=[])
+    missing = lacking(likeliest, wanted)
+    arguments = dict.fromkeys(f"`{wanted[name]}`" for name in missing)
+    advice = f"Choose among them with {' and '.join(arguments)}."
     if any("," in name for name in missing):
         advice += " Give each name apart, with no commas between them."
     if len(missing) == len(wanted):
         advice += " If those are data, the file has no header: add a first row of column names."
-    shown = [cell[:40] for cell in found[:30]]
-    cause = f"The columns found are {shown}. {advice}" if found else "It is empty."
+    shown = [cell[:40] for cell in likeliest[:30]]
+    cause = f"The columns found are {shown}. {advice}" if shown else "It is empty."
     return ValueError(f"{path.name} has no column {missing}. {cause}")
 
 
-def as_table(rows: list[list[str]], header: list[str], numbers: Iterable[int]) -> pd.DataFrame:
-    """Rows as wide as their header, indexed by their numbers in the file."""
-    index = pd.Index(numbers, dtype=int, name="row")
-    return pd.DataFrame(rows, index, pd.Index(header, dtype=object), dtype=object)
+def as_table(rows: dict[int, list[str]], header: list[str]) -> pd.DataFrame:
+    """A table of rows that are as wide as their header, indexed by their numbers in the file."""
+    index = pd.Index(list(rows), dtype=int, name="row")
+    return pd.DataFrame(list(rows.values()), index, pd.Index(header, dtype=object), dtype=object)

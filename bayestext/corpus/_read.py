@@ -1,73 +1,73 @@
 """Read a table in any of the formats, with every cell as it was typed."""
 
-import io
 import re
-from collections.abc import Callable, Iterator, Sequence
-from itertools import chain
+from collections.abc import Sequence
 from pathlib import Path
 
 import pandas as pd
 
-from bayestext.corpus import _cells as cells
+from bayestext.corpus._cells import Typed, check_bytes, key
 from bayestext.corpus._delimited import read_delimited
 from bayestext.corpus._records import FASTTEXT_PREFIX, read_fasttext, read_json_lines
 from bayestext.corpus._workbook import read_workbook
 
 
-def _lines(path: Path, encoding: str) -> Callable[[], Iterator[str]]:
-    """A function that goes through a text file's lines, as often as it is called."""
-    content = path.read_bytes()
+def as_names(names: str | Sequence[str]) -> list[str]:
+    return [names] if isinstance(names, str) else list(names)
 
-    def lines() -> Iterator[str]:
-        file = io.TextIOWrapper(io.BytesIO(content), encoding, newline="")
-        return chain([file.readline().removeprefix("\ufeff")], file)
 
+def _lines(path: Path, encoding: str) -> list[str]:
+    """A text file's lines, less the empty ones at its end."""
     try:
-        has_nul = any("\0" in line for line in lines())
+        with path.open(encoding=encoding, newline="") as file:
+            lines = [file.readline().removeprefix("\ufeff"), *file]
     except (UnicodeError, LookupError):
         raise ValueError(
             f"{path.name} is not {encoding} text. Name its `encoding`, such as encoding='cp1252' "
             "or encoding='utf-16', or save it as UTF-8."
         ) from None
-    if has_nul:
+    if any("\0" in line for line in lines):
         raise ValueError(
             f"{path.name} holds NUL characters. If its `encoding` is UTF-16, say so: "
             "encoding='utf-16'. Otherwise remove them."
         )
+    while lines and not lines[-1].strip("\r\n"):
+        lines.pop()
     return lines
 
 
 def read_table(
-    path: Path, wanted: Sequence[str], encoding: str = "utf-8", sheet: str | None = None
+    path: Path, texts: list[str], labels: list[str], encoding: str, sheet: str | None = None
 ) -> pd.DataFrame:
-    """Every row and column under the header that has the wanted names, by row number."""
-    if len(set(map(cells.key, wanted))) < len(wanted):
-        raise ValueError(f"`text` and `labels` must name different columns, not {wanted}.")
-    cells.check_bytes(path, path.stat().st_size)
+    """Every row and column under the header that has these names, by row number."""
+    if len(set(map(key, texts + labels))) < len(texts + labels):
+        raise ValueError(f"`text` and `labels` must name different columns, not {texts + labels}.")
+    wanted = dict.fromkeys(texts, "text") | dict.fromkeys(labels, "labels")
+    check_bytes(path, path.stat().st_size)
     suffix = path.suffix.lower()
     if suffix in (".xlsx", ".xlsm"):
         return read_workbook(path, wanted, sheet)
     if suffix in (".xls", ".xlsb", ".ods", ".numbers", ".parquet", ".zip", ".gz"):
         raise ValueError(f"Cannot read {path.suffix} files; save {path.name} as xlsx or CSV.")
     lines = _lines(path, encoding)
-    first = next(filter(str.strip, lines()), "").lstrip()
+    first = next(filter(str.strip, lines), "").lstrip()
     if suffix in (".jsonl", ".ndjson", ".json") or re.match(r'\[?\s*\{\s*"', first):
-        return read_json_lines(path, lines(), wanted)
+        return read_json_lines(path, lines, wanted)
     if first.startswith(FASTTEXT_PREFIX):
-        return read_fasttext(path, lines(), wanted)
+        return read_fasttext(path, lines, wanted)
     return read_delimited(path, lines, wanted)
 
 
 def _tidy(cell: str) -> str:
-    if isinstance(cell, cells.Typed):
+    if isinstance(cell, Typed):
         return "" if isinstance(cell.value, str) else str(cell)  # an error code, such as #N/A
     return cell.replace("\r\n", "\n").replace("\r", "\n").strip()
 
 
-def select(table: pd.DataFrame, wanted: Sequence[str], path: Path) -> pd.DataFrame:
+def select(table: pd.DataFrame, wanted: list[str], path: Path) -> pd.DataFrame:
     """The wanted columns under the names given, less the spaces around each cell."""
-    names = list(map(cells.key, table.columns))
-    if repeated := [name for name in wanted if names.count(cells.key(name)) > 1]:
+    names = list(map(key, table.columns))
+    if repeated := [name for name in wanted if names.count(key(name)) > 1]:
         raise ValueError(f"{path.name} has more than one column named {repeated}; rename one.")
-    columns = table.iloc[:, [names.index(cells.key(name)) for name in wanted]]
-    return columns.map(_tidy).set_axis(list(wanted), axis=1)
+    columns = table.iloc[:, [names.index(key(name)) for name in wanted]]
+    return columns.map(_tidy).set_axis(wanted, axis=1)

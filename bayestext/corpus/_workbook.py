@@ -1,115 +1,167 @@
-"""Read xlsx workbooks, at a cost that depends on the filled cells, and not on where they lie."""
+"""Read xlsx workbooks."""
 
 import re
-import zipfile
+import warnings
 import zlib
 from bisect import bisect_right
-from collections.abc import Sequence
-from contextlib import closing
+from collections.abc import Iterable
 from datetime import datetime
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
 from xml.etree.ElementTree import ParseError
+from zipfile import BadZipFile
 
-import openpyxl
 import pandas as pd
-from openpyxl.cell.read_only import ReadOnlyCell
-from openpyxl.worksheet._reader import WorkSheetParser
-from tqdm.auto import tqdm
+from openpyxl.cell.text import Text
+from openpyxl.reader.excel import ExcelReader
+from openpyxl.utils import coordinate_to_tuple, range_boundaries
+from openpyxl.utils.escape import unescape
+from openpyxl.xml.constants import SHARED_STRINGS, SHEET_MAIN_NS
+from openpyxl.xml.functions import iterparse
 
-from bayestext.corpus import _cells as cells
+from bayestext._support.progress import progress_bar
+from bayestext.corpus._cells import (
+    HEADER_ROWS,
+    Typed,
+    Wanted,
+    as_table,
+    check_bytes,
+    check_cells,
+    lacking,
+    listed,
+    no_header,
+)
 
 MAX_GAP = 1000  # a longer run of empty rows leads only to stray cells, and is not kept
-_ESCAPE = re.compile("_x(00[01][0-9A-F]|005F)_")  # how xlsx spells a control character, or "_"
-_DIGITS = re.compile(r"0+(?:\.(0+))?")
+XML = f"{{{SHEET_MAIN_NS}}}"  # what the name of each element begins with
+SAVE_AGAIN = "Open it in a spreadsheet program, and save it as an Excel Workbook (.xlsx)."
 
 type Rows = dict[int, dict[int, str]]  # the filled cells, by row and then by column
 
 
-def _text(cell: ReadOnlyCell) -> str:
+class _Reader(ExcelReader):
+    """What ``openpyxl.load_workbook`` uses, with the parts of a file that it changes or skips."""
+
+    def elements(self, part: str) -> Iterable[Any]:
+        with self.archive.open(part) as source:
+            for _, element in progress_bar("Reading", iterparse(source)):
+                yield element
+                if element.tag in (XML + "si", XML + "row"):
+                    element.clear()
+
+    def read_strings(self) -> None:
+        """Keep the escapes. openpyxl drops the one that tells the text "_x000D_" from a return."""
+        if part := self.package.find(SHARED_STRINGS):
+            strings = (e for e in self.elements(part.PartName[1:]) if e.tag == XML + "si")
+            self.shared_strings = [Text.from_tree(string).content for string in strings]
+
+    def merges_and_formulas(self, title: str) -> tuple[list[str], list[str]]:
+        """The addresses of a sheet's merged ranges, and of its formulas that have no result."""
+        parts = {sheet.name: link.target for sheet, link in self.parser.find_sheets()}
+        merges, formulas = [], []
+        for element in self.elements(parts[title]):
+            if element.tag == XML + "mergeCell":
+                merges.append(element.get("ref"))
+            elif element.find(XML + "f") is not None:
+                result = element.findtext(XML + "v")
+                if result is None or (result == "" and element.get("t") != "str"):
+                    formulas.append(element.get("r"))
+        return merges, formulas
+
+
+def _text(cell: Any) -> str:
     """A cell as text. A number has the zeros that it is shown with, but is never rounded."""
     value = cell.value
     if isinstance(value, str) and cell.data_type != "e":
-        return _ESCAPE.sub(lambda match: chr(int(match[1], 16)), value)
+        # An emoji may be escaped as two halves, which UTF-16 joins.
+        return unescape(value).encode("utf-16", "surrogatepass").decode("utf-16", "replace")
     text = str(value)
     if isinstance(value, datetime):
         text = text.removesuffix(" 00:00:00")
     elif cell.data_type == "n":
         text = text.removesuffix(".0")
-        if shape := _DIGITS.fullmatch(cell.number_format):
-            shown = f"{value:0{len(shape[0]) + (value < 0)}.{len(shape[1] or '')}f}"
-            text = shown if float(shown) == value else text
-    return cells.Typed(text, value, cell.number_format)
+        if re.fullmatch(r"0+(\.0+)?", cell.number_format):
+            decimals = len(cell.number_format.partition(".")[2])
+            digits = f"{abs(value):.{decimals}f}".zfill(len(cell.number_format))
+            if float(digits) == abs(value):
+                text = f"-{digits}" if value < 0 else digits
+    return Typed(text, value, cell.number_format)
 
 
-def _filled_cells(sheet: Any, only_top: bool = False) -> Rows:
-    """A sheet's values. That of cells merged downwards is given to each of their rows."""
-    # openpyxl's own iterators make every empty cell up to the last, and omit merged ranges.
-    book, rows = sheet.parent, {}
-    with sheet._get_source() as source:
-        formats = book.epoch, book._date_formats, book._timedelta_formats
-        parser = WorkSheetParser(source, sheet._shared_strings, True, *formats)
-        parsed = parser.parse() if only_top else tqdm(parser.parse(), "Reading", **cells.BAR)
-        for number, found in parsed:
-            if only_top and number > cells.HEADER_ROWS:
-                break
-            filled = (ReadOnlyCell(sheet, **c) for c in found if c["value"] not in (None, ""))
-            if row := {cell.column: _text(cell) for cell in filled}:
-                rows[number] = row
-    numbers = sorted(rows)
-    for merged in parser.merged_cells.mergeCell if parser.merged_cells else ():
-        column, top, _, bottom = merged.bounds
-        if value := rows.get(top, {}).get(column):
-            for number in numbers[bisect_right(numbers, top) : bisect_right(numbers, bottom)]:
-                rows[number][column] = value
+def _filled_cells(sheet: Any, last_row: int | None = None) -> Rows:
+    sheet.reset_dimensions()  # the size that a sheet declares may be wrong, or vast
+    rows = {}
+    for number, row in enumerate(progress_bar("Reading", sheet.iter_rows(max_row=last_row)), 1):
+        if filled := {cell.column: _text(cell) for cell in row if cell.value not in (None, "")}:
+            rows[number] = filled
     return rows
 
 
-def _choose_sheet(
-    path: Path, book: Any, wanted: Sequence[str], name: str | None
-) -> tuple[Any, int]:
-    """The one sheet that has the header, and the header's row."""
+def _choose_sheet(path: Path, book: Any, wanted: Wanted, name: str | None) -> tuple[str, int]:
+    """The title of the one sheet that has the header, and the header's row."""
     if name is not None and name not in book.sheetnames:
-        raise ValueError(
-            f"{path.name} has no sheet {name!r}. Give `sheet` one of {book.sheetnames}."
-        )
-    headers, seen = {}, []
-    for sheet in book.worksheets:
-        if name in (None, sheet.title):
-            top = _filled_cells(sheet, only_top=True)
-            seen += (rows := [list(row.values()) for row in top.values()])
-            if (start := cells.find_header(rows, wanted)) is not None:
-                headers[sheet.title] = sheet, list(top)[start]
+        raise ValueError(f"{path.name} has no sheet {name!r}; its sheets are {book.sheetnames}.")
+    headers, seen = dict[str, int](), []
+    for sheet in book.worksheets if name is None else [book[name]]:
+        for number, row in _filled_cells(sheet, HEADER_ROWS).items():
+            seen.append(row.values())
+            if not lacking(row.values(), wanted):
+                headers.setdefault(sheet.title, number)
     if not headers:
-        raise cells.missing_columns(path, seen, wanted)
+        raise no_header(path, seen, wanted)
     if len(headers) > 1:
         raise ValueError(
             f"The sheets {list(headers)} all have these columns; choose one with `sheet`."
         )
-    return headers.popitem()[1]
+    return headers.popitem()
 
 
-def read_workbook(path: Path, wanted: Sequence[str], name: str | None) -> pd.DataFrame:
-    """The rows under the header, from the one sheet that has it."""
+def _read_sheet(path: Path, wanted: Wanted, name: str | None) -> tuple[Rows, list[str], list[str]]:
+    """The rows from the header down, and the sheet's ``merges_and_formulas``."""
+    reader = _Reader(path, read_only=True, data_only=True)
+    with reader.archive as archive:
+        check_bytes(path, sum(member.file_size for member in archive.infolist()))
+        try:
+            with warnings.catch_warnings(action="ignore"):  # of features that we do not read
+                reader.read()
+        except (TypeError, ValueError, IndexError) as error:
+            cause = error.__cause__ or error
+            raise ValueError(
+                f"{path.name} has styles or settings that are not valid ({cause}). {SAVE_AGAIN}"
+            ) from None
+        if not reader.wb.worksheets:
+            raise ValueError(f"{path.name} is Strict Open XML, or has no sheet. {SAVE_AGAIN}")
+        title, header = _choose_sheet(path, reader.wb, wanted, name)
+        rows = {n: row for n, row in _filled_cells(reader.wb[title]).items() if n >= header}
+        return rows, *reader.merges_and_formulas(title)
+
+
+def read_workbook(path: Path, wanted: Wanted, name: str | None) -> pd.DataFrame:
+    """The rows under the header. Cells that are merged downwards give their value to each row."""
     try:
-        with zipfile.ZipFile(path) as archive:
-            cells.check_bytes(path, sum(member.file_size for member in archive.infolist()))
-        with closing(openpyxl.load_workbook(path, read_only=True, data_only=True)) as book:
-            sheet, start = _choose_sheet(path, book, wanted, name)
-            rows = {n: row for n, row in _filled_cells(sheet).items() if n >= start}
-    except (zipfile.BadZipFile, zlib.error, KeyError, ParseError):
+        rows, merges, formulas = _read_sheet(path, wanted, name)
+    except (BadZipFile, zlib.error, LookupError, ParseError):
         raise ValueError(
             f"{path.name} is not an xlsx workbook, or it is damaged, or it has a password."
         ) from None
-    spanned = range(min(rows[start]), max(rows[start]))
-    columns = sorted(set(spanned).union(*rows.values()))
-    numbers = [
-        number
-        for above, below in pairwise(sorted(rows))
-        for number in range(above + 1 if below - above <= MAX_GAP else below, below + 1)
-    ]
-    cells.check_cells(path, len(numbers), len(columns))
-    filled = (rows.pop(number, {}) for number in [start, *numbers])
-    header, *body = ([row.get(column, "") for column in columns] for row in filled)
-    return cells.as_table(body, header, numbers)
+    numbers = list(rows)
+    header = rows[numbers[0]]
+    for column, top, _, bottom in map(range_boundaries, merges):
+        if value := rows.get(top, {}).get(column):
+            for number in numbers[bisect_right(numbers, top) : bisect_right(numbers, bottom)]:
+                rows[number][column] = value
+    if formulas:
+        message = f"{path.name} has formulas with no stored value, in {listed(formulas, 5)}."
+        headings = [header.get(coordinate_to_tuple(cell)[1], "") for cell in formulas]
+        if len(lacking(set(headings), wanted)) < len(wanted):
+            raise ValueError(f"{message} {SAVE_AGAIN}")
+        warnings.warn(f"{message} They are read as blank.", stacklevel=4)
+
+    columns = sorted(set(range(min(header), max(header))).union(*rows.values()))
+    kept: list[int] = []
+    for above, below in pairwise(numbers):
+        kept += range(above + 1, below + 1) if below - above <= MAX_GAP else [below]
+    check_cells(path, len(kept), len(columns))
+    body = {n: [rows.get(n, {}).get(column, "") for column in columns] for n in kept}
+    return as_table(body, [header.get(column, "") for column in columns])

@@ -1,7 +1,7 @@
 """Write a table so that a spreadsheet shows each text as text."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import closing
 from datetime import date, time, timedelta
 from decimal import Decimal
@@ -14,14 +14,17 @@ import numpy as np
 import openpyxl
 import pandas as pd
 from openpyxl.cell import WriteOnlyCell
-from tqdm.auto import tqdm
+from openpyxl.utils import get_column_letter
 
+from bayestext._support.progress import progress_bar
 from bayestext._support.replace import replacing
-from bayestext.corpus._cells import BAR, Typed
+from bayestext.corpus._cells import Typed
 
 SHEET_ROWS, SHEET_COLUMNS, CELL_LENGTH = 1_048_576, 16_384, 32_767
-_NOT_XML = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
-_LIKE_AN_ESCAPE = re.compile("_(?=x[0-9A-Fa-f]{4}_)")
+NARROWEST, WIDEST = 8, 60  # a column, in characters
+_NOT_TEXT = re.compile(r"[\ud800-\udfff\ufffe\uffff]")
+# Excel spells a control character as _x000D_, and so too an underscore that might begin one.
+_TO_ESCAPE = re.compile(r"[\x00-\x08\x0b-\x1f]|_(?=x[0-9A-Fa-f]{4})")
 
 
 def like_a_formula(cell: object) -> bool:
@@ -29,36 +32,10 @@ def like_a_formula(cell: object) -> bool:
     return isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@"))
 
 
-def _rows(table: pd.DataFrame) -> Iterator[tuple]:
-    return chain([tuple(table.columns)], table.itertuples(index=False, name=None))
-
-
 def check_format(path: Path) -> None:
     """Refuse a name that says no format."""
     if path.suffix.lower() not in (".xlsx", ".csv", ".tsv"):
         raise ValueError(f"Cannot write {path.name}; end its name in .xlsx, .csv or .tsv.")
-
-
-def check_sheet(table: pd.DataFrame) -> None:
-    """Refuse a table that xlsx cannot hold."""
-    if len(table) >= SHEET_ROWS or table.shape[1] > SHEET_COLUMNS:
-        raise ValueError(
-            f"A sheet holds {SHEET_ROWS - 1:,} rows of {SHEET_COLUMNS:,} columns, not "
-            f"{len(table):,} of {table.shape[1]:,}. Write a .csv file instead."
-        )
-    for number, row in enumerate(_rows(table), 1):
-        for cell in row:
-            if getattr(cell, "tzinfo", None):
-                problem = "a time with a time zone"
-            elif len(text := str(cell)) > CELL_LENGTH:
-                problem = f"over {CELL_LENGTH:,} characters in a cell"
-            elif found := _NOT_XML.search(text):
-                problem = f"a control character or other non-text, U+{ord(found[0]):04X}"
-            else:
-                continue
-            raise ValueError(
-                f"Row {number} has {problem}, which xlsx cannot hold. Write a .csv file instead."
-            )
 
 
 def _too_long(number: Any) -> bool:
@@ -78,19 +55,40 @@ def _sheet_cell(sheet: Any, value: Any) -> Any:
         return None
     if isinstance(value, bool | np.bool_):
         return bool(value)
+    if getattr(value, "tzinfo", None):
+        raise ValueError("a time with a time zone")
     if isinstance(value, date | time | timedelta | Decimal | Real) and not _too_long(value):
         return value
-    cell = WriteOnlyCell(sheet, _LIKE_AN_ESCAPE.sub("_x005F_", str(value)))
+    text = _TO_ESCAPE.sub(lambda found: f"_x{ord(found[0]):04X}_", str(value))
+    if len(text) > CELL_LENGTH:
+        raise ValueError(f"over {CELL_LENGTH:,} characters in a cell")
+    if found := _NOT_TEXT.search(text):
+        raise ValueError(f"the non-character U+{ord(found[0]):04X}")
+    cell = WriteOnlyCell(sheet, text)
     cell.data_type = "s"  # even if it looks like a formula or an error code
     return cell
 
 
 def _write_workbook(table: pd.DataFrame, path: Path) -> None:
-    check_sheet(table)
+    if len(table) >= SHEET_ROWS or table.shape[1] > SHEET_COLUMNS:
+        raise ValueError(
+            f"A sheet holds {SHEET_ROWS - 1:,} rows of {SHEET_COLUMNS:,} columns, not "
+            f"{len(table):,} of {table.shape[1]:,}. Write a .csv file instead."
+        )
     book = openpyxl.Workbook(write_only=True)
     with closing(book.create_sheet("Sheet1")) as sheet:
-        for row in tqdm(_rows(table), f"Writing {path.name}", len(table) + 1, **BAR):
-            sheet.append([_sheet_cell(sheet, value) for value in row])
+        for number, (name, column) in enumerate(table.head(100).items(), 1):
+            width = np.clip(max(len(str(cell)) for cell in [name, *column]) + 2, NARROWEST, WIDEST)
+            sheet.column_dimensions[get_column_letter(number)].width = width
+        rows = chain([table.columns], table.itertuples(index=False, name=None))
+        for number, row in enumerate(progress_bar("Writing", rows, total=len(table) + 1), 1):
+            try:
+                cells = [_sheet_cell(sheet, value) for value in row]
+            except ValueError as error:
+                raise ValueError(
+                    f"Row {number} has {error}, which xlsx cannot hold. Write a .csv file instead."
+                ) from None
+            sheet.append(cells)
     book.save(path)
 
 

@@ -1,0 +1,183 @@
+"""The commands' arguments. This imports no library, so that ``--help`` answers at once."""
+
+import argparse
+import os
+from collections.abc import Callable, Sequence
+from itertools import zip_longest
+from pathlib import Path
+from typing import Any, NamedTuple, NoReturn
+
+
+def _number(kind: type, low: float, high: float, expected: str) -> Callable[[str], Any]:
+    def parse(text: str) -> Any:
+        try:
+            if low < kind(text) < high:
+                return kind(text)
+        except ValueError:
+            pass
+        raise argparse.ArgumentTypeError(f"expected {expected}, not {text!r}")
+
+    return parse
+
+
+def _path(text: str) -> Path:
+    return Path(text).expanduser()
+
+
+class _Once(argparse.Action):
+    """Store a flag's value, and refuse another, which would take its place in silence."""
+
+    def __call__(self, parser: Any, args: Any, value: Any, flag: str | None = None) -> None:
+        first = vars(args).setdefault("given", {}).setdefault(self.dest, value)
+        if first != value:
+            parser.error(f"{flag} takes one value, but was given both {first} and {value}")
+        setattr(args, self.dest, value)
+
+
+class _Word(NamedTuple):
+    """A file, or a value of a flag that takes several. Only a flag's first is surely its own."""
+
+    text: str
+    owner: str
+    may_be_a_file: bool
+
+
+class _Words(argparse.Action):
+    """Collect words in the order in which they were typed, for ``_sort_words``."""
+
+    def __call__(self, parser: Any, args: Any, values: Any, flag: str | None = None) -> None:
+        for position, text in enumerate(values):
+            like_a_file = os.path.exists(text) or Path(text).suffix != ""
+            args.words.append(_Word(text, self.dest, position > 0 and like_a_file))
+
+
+_FILE: dict[str, Any] = {"type": _path, "metavar": "FILE"}
+_WORD: dict[str, Any] = {"action": _Words, "nargs": 1}
+_COLUMNS: dict[str, Any] = {"action": _Words, "nargs": "+", "metavar": "COLUMN"}
+_SHARE = {"type": _number(float, 0, 1, "a share between 0 and 1, such as 0.05"), "metavar": "P"}
+_COUNT = {"type": _number(int, 0, float("inf"), "a whole number above 0"), "metavar": "N"}
+ARGUMENTS: dict[str, dict[str, Any]] = {
+    "MODEL": _WORD | {"metavar": "MODEL", "help": "a file written by train"},
+    "FILE": _WORD | {"metavar": "FILE", "help": "a CSV, TSV, xlsx, JSON Lines or fastText file"},
+    "--text": _COLUMNS | {"help": "one or more, of texts (default: the model's, or text)"},
+    "--labels": _COLUMNS | {"help": "one or more, top first (default: the model's, or label)"},
+    "--encoder": {
+        "metavar": "NAME",
+        "help": "use the meaning of texts as well as their words: minilm, a hub name or a folder",
+    },
+    "--classes": _FILE | {"help": "every class, in the label columns, and perhaps a description"},
+    "--unlabelled": _FILE | {"help": "texts with no label, to learn from as well"},
+    "--max-error": _SHARE | {"help": "add a route, with at most this share of the routed wrong"},
+    "--calibration": _FILE | {"help": "for --max-error: labelled texts that train has not seen"},
+    "--sample": _FILE | {"help": "a random sample of FILE's texts, labelled"},
+    "--probability": _SHARE | {"default": 0.9, "help": "of each interval (default: 0.9)"},
+    "-n": _COUNT | {"default": 20, "help": "how many texts to list (default: 20)"},
+    "--sheet": {"metavar": "NAME", "help": "FILE's sheet, if several have these columns"},
+    "--encoding": {
+        "metavar": "NAME",
+        "default": "utf-8",
+        "help": "of the text files, such as cp1252 or utf-16 (default: utf-8)",
+    },
+    "--seed": {
+        "type": _number(int, -1, 2**32, "a whole number from 0"),
+        "metavar": "N",
+        "default": 0,
+        "help": "of the random choices (default: 0)",
+    },
+}
+_LEARNING = "FILE --encoder --classes --unlabelled"
+# Each command's purpose, its own arguments, and an example.
+_COMMANDS = {
+    "train": (
+        "fit a model to labelled texts, score it, and save it",
+        _LEARNING,
+        "tickets.xlsx --text Message --labels Team Topic -o model",
+    ),
+    "predict": (
+        "add a predicted label and its probability to each row",
+        "MODEL FILE --max-error --calibration",
+        "model new.csv -o labelled.xlsx",
+    ),
+    "check": (
+        "cross-validate, and list the labels most likely to be wrong",
+        _LEARNING + " -n",
+        "tickets.xlsx --text Message --labels Team Topic",
+    ),
+    "suggest": (
+        "pick the texts that are most worth labelling next",
+        "MODEL FILE -n",
+        "model pool.csv -n 200 -o to-label.xlsx",
+    ),
+    "shares": (
+        "estimate each class's share of some texts, with an interval",
+        "MODEL FILE --sample --probability",
+        "model month.csv",
+    ),
+}
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"bayestext: error: {message}. See {self.prog} --help.\n")
+
+
+def _add_command(commands: Any, name: str, purpose: str, own: str, example: str) -> None:
+    command = commands.add_parser(
+        name,
+        help=purpose,
+        description=purpose.capitalize() + ".",
+        epilog=f"example:\n  bayestext {name} {example}",
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+        allow_abbrev=False,
+    )
+    command.set_defaults(words=[])
+    output = _FILE | {"help": "the .xlsx, .csv or .tsv file to write (default: print it)"}
+    if name == "train":
+        output |= {"help": "the file to save it in", "metavar": "MODEL", "required": True}
+    command.add_argument("-o", "--output", action=_Once, **output)
+    for flag in ["--text", "--labels", *own.split(), "--sheet", "--encoding", "--seed"]:
+        if flag.startswith("-"):
+            command.add_argument(flag, **{"action": _Once} | ARGUMENTS[flag])
+        else:  # argparse may take a file for a column, so ``parse`` checks that it is there
+            command.add_argument("files", **ARGUMENTS[flag]).required = False
+
+
+def _sort_words(args: argparse.Namespace, n_files: int) -> list[Path]:
+    """Give each flag its values, and return the files.
+
+    In ``train --text Subject Body a.xlsx``, argparse gives --text three words. The files that a
+    command then lacks are taken back from such words, those that exist first.
+    """
+    words = args.words
+    files = [i for i, word in enumerate(words) if word.owner == "files"]
+    spare = [i for i, word in enumerate(words) if word.may_be_a_file]
+    spare.sort(key=lambda i: os.path.exists(words[i].text))
+    while spare and len(files) < n_files:
+        files.append(spare.pop())
+    for i, (text, owner, _) in enumerate(words):
+        if i not in files:
+            setattr(args, owner, [*(getattr(args, owner) or []), text])
+    return [_path(words[i].text) for i in sorted(files)]
+
+
+def parse(argv: Sequence[str]) -> argparse.Namespace:
+    """The command and its arguments. After ``--help`` or a mistake, this raises SystemExit."""
+    examples = [f"  bayestext {name} {example}" for name, (*_, example) in _COMMANDS.items()]
+    parser = _Parser(
+        prog="bayestext",
+        description="Classify the texts in a spreadsheet, with probabilities.",
+        epilog="\n".join(["examples:", *examples, "  bayestext train --help"]),
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
+    for name, entry in _COMMANDS.items():
+        _add_command(commands, name, *entry)
+    args = parser.parse_args(argv)
+
+    names = [name for name in _COMMANDS[args.command][1].split() if name.isupper()]
+    files = _sort_words(args, len(names))
+    if len(files) < len(names) and args.command != "train":  # for which --classes may be enough
+        commands.choices[args.command].error(f"required: {' and '.join(names)}")
+    for name, path in zip_longest(names, files):
+        setattr(args, name.lower(), path)
+    return args
