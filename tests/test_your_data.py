@@ -48,9 +48,7 @@ def files(tmp_path):
     return {p.relative_to(folder).as_posix(): p.read_bytes() for p in folder.rglob("*.*")}
 
 
-@pytest.mark.parametrize(
-    ("text", "sizes"), [(["Subject", "Body"], [9, 9, 9]), ("Body", [3, 2, 2])]
-)
+@pytest.mark.parametrize(("text", "sizes"), [(["Subject", "Body"], [9, 9, 9]), ("Body", [3, 2, 2])])
 def test_a_readers_files_are_labelled_and_left_alone(run_all, tmp_path, text, sizes):
     table = tickets(sizes)
     if text == "Body":
