@@ -1,85 +1,124 @@
-"""Opening classifiers that were pickled by version 0.1. Nothing else needs this module.
+"""Opening what earlier releases stored. Nothing else needs this module.
 
-Those pickles name classes in two modules that no longer exist, so this one stands in for both. They
-also name ``_word_draws.WordDraws`` and ``taxonomy.Taxonomy``, which must keep their attributes.
+A pickle names the module and the class of each object in it. So each private module that is gone
+has a stand-in here, and each estimator's ``__setstate__`` turns what was read into today's form.
+The package imports this first, so it imports nothing else until it must.
 """
 
 import sys
 from collections import namedtuple
-from importlib import import_module
+from pkgutil import resolve_name
 from types import ModuleType, SimpleNamespace
 from typing import Any
 
-Design = SimpleNamespace  # of seen, unit_rows and word_scales
-FastFit = namedtuple("FastFit", "design mode log_sizes multipliers naive_bayes", defaults=[None])
-NaiveBayes = namedtuple("NaiveBayes", "design weights")
-Spread = namedtuple("Spread", "stretch curvature covariance")
-
-MOVED = {
-    "_fast": "_released",
-    "_intervals": "_released",
-    "_word_draws": "sampling._word_draws",
-    "_inference": "_core",
-    "_inference.calibration": "_core.stacking",
-    "_inference.fast": "_core.fast",
-    "_inference.gaussian": "_core.gaussian",
-    "_inference.naive_bayes": "_core.naive_bayes",
-    "_inference.prior": "_core.prior",
-    "_classifier": "classifier",
-    "_classifier.blend": "classifier._blend",
-    "_classifier.evidence": "classifier._evidence",
-    "_classifier.words": "classifier._words",
+# The classes of each old module: where one is now, or a record to hold its fields. Pickles also
+# name ``Taxonomy``, ``Encoder``, ``Draws`` and ``Router``, which have stayed where they were.
+OLD_MODULES: dict[str, dict[str, Any]] = {
+    "_fast": {
+        "Design": SimpleNamespace,
+        "FastFit": namedtuple("FastFit", "design mode sizes multipliers bayes", defaults=[None]),
+        "NaiveBayes": namedtuple("NaiveBayes", "design weights"),
+    },
+    "_intervals": {"Spread": namedtuple("Spread", "stretch curvature covariance")},
+    "_word_draws": {"WordDraws": "sampling._word_draws"},
+    "_inference": {},
+    "_inference.calibration": {"Calibration": SimpleNamespace},
+    "_inference.fast": {"Design": "_core.fast", "FastFit": SimpleNamespace},
+    "_inference.gaussian": {"Gaussian": "_core.gaussian"},
+    "_inference.naive_bayes": {"NaiveBayes": namedtuple("NaiveBayes", "seen weights")},
+    "_inference.prior": {"Prior": "_core.prior"},
+    "_classifier": {},
+    "_classifier.blend": {"HeldOut": "classifier._text"},
+    "_classifier.evidence": {"Reader": SimpleNamespace},
+    "_classifier.words": {"Words": SimpleNamespace},
 }
 
 
-class _Moved(ModuleType):
+class _StandIn(ModuleType):
     def __getattr__(self, name: str) -> Any:
-        if name.startswith("_"):
+        found = OLD_MODULES[self.__name__.removeprefix("bayestext.")].get(name)
+        if found is None:
             raise AttributeError(name)
-        home = MOVED[self.__name__.removeprefix("bayestext.")]
-        return getattr(import_module(f"bayestext.{home}"), name)
+        return resolve_name(f"bayestext.{found}:{name}") if isinstance(found, str) else found
 
 
-for _name in MOVED:
-    sys.modules[f"bayestext.{_name}"] = _Moved(f"bayestext.{_name}")
-
-CONSTANT = 0.5
-TERMS = ("mode", "bend", "class size", "naive Bayes")
+sys.modules |= {f"bayestext.{name}": _StandIn(f"bayestext.{name}") for name in OLD_MODULES}
 
 
-def upgrade(state: dict[str, Any]) -> dict[str, Any]:
-    """A pickled classifier's attributes in today's form."""
+def upgrade_header(header: dict[str, Any]) -> dict[str, Any]:
+    """A saved model's header in today's form."""
+    if header["version"] > 1:
+        return header
+    settings = {name: header[name] for name in ("parent_labels", "without", "random_state")}
+    settings["parents"] = header["parents"] and dict(header["parents"])
+    return header | {"settings": settings, "reading": 1, "bags": []}
+
+
+def upgrade_text_classifier(state: dict[str, Any]) -> tuple[dict[str, Any], tuple | None]:
+    """A pickle's attributes and, if it is an old fit, the header, arrays and encoder to restore."""
+    state = {"log_odds": False} | state
+    if "_taxonomy" not in state:
+        return state, None
+    classes, read = state["classes_"], state.pop("_read")
+    header = {
+        "reading": 1,
+        "vocabulary": read.words and read.words.tfidf.words_.tolist(),
+        "classes": classes.tolist(),
+        "classes_type": (classes.dtype, classes.ndim),
+        "paths": state.pop("_taxonomy").classes,
+        "descriptions": list(state["descriptions_"].values()),
+        "columns": (state["text_name_"], state["label_names_"]),
+        "bags": [],
+        "trust": state["trust_"],
+    }
+    arrays = state["_weights"] | state["held_out_"]._asdict()
+    arrays |= {"intercept": state["_intercept"], "counts": state["class_counts_"]}
+    arrays |= {"digests": state["_digests"], "idf": read.words and read.words.tfidf.idf_}
+    return state, (header, arrays | ({"probe": None} if read.encoder else {}), read.encoder)
+
+
+def upgrade_estimator(state: dict[str, Any]) -> dict[str, Any]:
+    """A pickled ``BayesianSoftmaxClassifier``'s attributes in today's form."""
+    import numpy as np
+
+    from bayestext._core.classes import Classes
+    from bayestext._core.fast import Design, FastFit, Model
+
     state = {"blend": True, "class_weight": None, "parents": None} | state
+    if "_taxonomy" in state:
+        tree = state.pop("_taxonomy")
+        state["_classes"] = Classes(state["classes_"], tree, [None] * len(tree.classes))
     if "_fast" in state:
-        old, spread = state.pop("_fast"), state.pop("_spread")
-        if old is None:
-            from bayestext.posterior import Draws
-
-            state["_posterior"] = Draws(state["posterior_"])
-        else:
-            state["_posterior"] = _fast_fit(old, spread)
+        state["_posterior"] = _first_posterior(state.pop("_fast"), state.pop("_spread"), state)
+    if isinstance(old := state.get("_posterior"), SimpleNamespace):
+        bayes = old.naive_bayes
+        if bayes:  # its weights had no row for the constant
+            bayes = Model(Design(bayes.seen, True), np.pad(bayes.weights, ((0, 1), (0, 0))))
+        multipliers = old.calibration.multipliers
+        state["_posterior"] = FastFit(old.design, old.gaussian, old.log_sizes, bayes, multipliers)
     return state
 
 
-def _fast_fit(old: Any, spread: Any) -> Any:
+def _first_posterior(old: Any, spread: Any, state: dict[str, Any]) -> Any:
+    """The first release's fit, as the second held it."""
     import numpy as np
 
-    from bayestext._core import fast, naive_bayes
+    from bayestext._core.fast import Design
     from bayestext._core.gaussian import Gaussian
     from bayestext._core.prior import Prior
-    from bayestext._core.stacking import Calibration
 
-    column_scales = old.design.word_scales, CONSTANT
-    prior = Prior((np.linalg.cholesky(spread.covariance).T,), (1.0,), column_scales=column_scales)
-    scales = np.append(*column_scales)
+    if old is None:
+        from bayestext.posterior import Draws
+
+        return Draws(state["posterior_"])
+    scales = np.append(old.design.word_scales, 0.5)
+    prior = Prior((np.linalg.cholesky(spread.covariance).T,), (1.0,))
     mode = (old.mode * scales[:, None]).astype(np.float32)
-    multipliers = dict(zip(TERMS, old.multipliers.tolist(), strict=False))
-    naive = old.naive_bayes
-    return fast.FastFit(
-        fast.Design(old.design.seen, old.design.unit_rows),
-        Gaussian(mode, prior, None, scales, spread.curvature, spread.stretch),
-        old.log_sizes,
-        naive and naive_bayes.NaiveBayes(naive.design.seen, naive.weights),
-        Calibration(multipliers, 0, {}, np.arange(0), np.ones(0)),
-        held_out=(),
+    terms = zip(("mode", "bend", "class size", "naive Bayes"), old.multipliers, strict=False)
+    return SimpleNamespace(
+        design=Design(old.design.seen, old.design.unit_rows),
+        gaussian=Gaussian(mode, prior, scales, spread.curvature, spread.stretch),
+        log_sizes=old.sizes,
+        naive_bayes=old.bayes and SimpleNamespace(**vars(old.bayes.design), weights=old.bayes[1]),
+        calibration=SimpleNamespace(multipliers=dict(terms)),
     )

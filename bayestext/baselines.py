@@ -1,7 +1,7 @@
 """Linear classifiers from scikit-learn, each tuned by cross-validation on the training rows.
 
-Copies of a row stay in one fold. A grid of penalties whose edge scores best is moved, and tried
-again; if the edge still wins after several moves, a ``ConvergenceWarning`` says so.
+A row and its near copies stay in one fold. A grid of penalties whose edge scores best is moved, and
+tried again; if the edge still wins after several moves, a ``ConvergenceWarning`` says so.
 """
 
 import warnings
@@ -12,12 +12,13 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression, LogisticRegressionCV, RidgeClassifier
-from sklearn.model_selection import GridSearchCV, PredefinedSplit
+from sklearn.model_selection import GridSearchCV
 from sklearn.svm import LinearSVC
 from sklearn.utils import check_array
 from sklearn.utils.extmath import row_norms
 
-from bayestext._core.folds import fingerprints, fold_numbers
+from bayestext._core.copies import row_groups
+from bayestext._core.folds import split
 from bayestext.metrics import log_losses
 
 __all__ = ["tuned_logistic", "tuned_ridge", "tuned_svm"]
@@ -37,9 +38,9 @@ def _folds(X: Any, labels: NDArray, seed: int) -> list[tuple[NDArray, NDArray]]:
         )
     numbers = np.unique(labels, return_inverse=True)[1]
     # If every class is copies of one row, there is nothing else to hold out.
-    for groups in (fingerprints(X), np.arange(len(numbers))):
-        if (folds := fold_numbers(numbers, groups, np.random.default_rng(seed))).max() >= 0:
-            return list(PredefinedSplit(folds).split())
+    for groups in (row_groups(X), np.arange(len(numbers))):
+        if folds := split(numbers, groups, np.random.default_rng(seed)):
+            return [(fold.seen, fold.held) for fold in folds]
     raise ValueError("Tuning needs a class with at least two examples.")
 
 

@@ -1,7 +1,7 @@
 """The book's models as a scikit-learn classifier."""
 
 import copy
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -13,11 +13,14 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from bayestext import _released
 from bayestext._core import fast
-from bayestext._core.classes import LabelledClassifier, class_weights, graft
-from bayestext._core.prior import named_prior
+from bayestext._core.classes import Classes, read_classes
+from bayestext._core.predicting import LabelledClassifier
+from bayestext._core.prior import named_prior, resolve_prior
 from bayestext._core.problem import Problem
 from bayestext._core.top_words import Posterior, top_words
-from bayestext._support import checks as _validation
+from bayestext._support import checks
+from bayestext._support.memory import row_batches
+from bayestext._support.progress import progress_bar
 
 __all__ = ["BayesianSoftmaxClassifier"]
 
@@ -38,12 +41,12 @@ class BayesianSoftmaxClassifier(LabelledClassifier, BaseEstimator):
         "fast" is approximate. It finds the posterior *mode* under fixed prior scales and rescales
         its logits on held-out rows, so its probabilities are calibrated point estimates, not
         posterior averages, and its intervals are a Gaussian approximation. It scales rows to
-        length one if that predicts better. Copies of a row are held out together, so it is
-        calibrated for rows that it has not seen; with under 20 different rows, not at all.
+        length one if that predicts better. Copies and near copies of a row are held out together,
+        so it is calibrated for new rows; with under 20 different rows, not at all.
 
         "nuts" samples the exact posterior, learns the prior's scales, and takes X as it is. Its
         probabilities are underconfident when there are far more words than rows: on long
-        documents, and on a few short texts a class. Then use "fast", or set ``spectral_power``.
+        documents, and on a few short texts a class. Then use "fast".
     parents
         The tree, if y holds plain labels: a mapping from each label to its parent, or to a tuple
         of its ancestors, top first. Use this and not paths with scikit-learn's cross-validation,
@@ -58,11 +61,12 @@ class BayesianSoftmaxClassifier(LabelledClassifier, BaseEstimator):
         negative values is left out of the blend.
     spectral_power
         For sampling, on up to 4,000 rows: make the prior's scale along each singular direction of
-        X follow this power of its singular value. 1 is a good start.
+        X follow this power of its singular value. On long documents, 1 is a good start; on a few
+        short texts a class it does harm.
     draws, tune, chains
         For sampling: the draws kept in each chain, the warm-up draws, and the number of chains.
     progress
-        Whether to show a progress bar. The fast fit shows its own only after three seconds.
+        Whether slow work shows a progress bar.
     random_state
         Seeds the held-out folds or the sampler. Sampling magnifies rounding, so its draws may
         still differ between machines, or once its compiled code comes from the cache.
@@ -137,7 +141,7 @@ class BayesianSoftmaxClassifier(LabelledClassifier, BaseEstimator):
         new = copy.copy(self)
         new.__dict__.pop("posterior_", None)
         problem = new._read(X, y, words, sample_weight)
-        prior = _validation.resolve_prior(self.prior, new._taxonomy)
+        prior = resolve_prior(self.prior, new._classes.tree)
         engine = new._fit_fast if self.inference == "fast" else new._sample
         seed = check_random_state(self.random_state).randint(2**31 - 1)
         new._posterior = engine(problem, prior, seed)
@@ -156,29 +160,30 @@ class BayesianSoftmaxClassifier(LabelledClassifier, BaseEstimator):
         """
         check_is_fitted(self, "classes_")
         words = self._words if words is None else self._checked(words)
-        return top_words(self._posterior, words, self._class_names(), n, probability)
+        return top_words(self._posterior, words, self._classes.names, n, probability)
 
     def _read(self, X: Any, y: Any, words: Any, sample_weight: Any) -> Problem:
         """Check the input, and note its classes and columns."""
-        features, y = _validation.as_features(X), _validation.as_labels(y)
-        taxonomy, labels = _validation.encode_labels(y, features.shape[0])
-        _validation.check_column_sizes(features)
+        features = checks.as_features(X)
+        self._classes, labels = read_classes(y, features.shape[0], parents=self.parents)
+        self.classes_ = self._classes.given
+        checks.check_column_sizes(features)
         validate_data(self, X, skip_check_array=True)
         default_words = getattr(self, "feature_names_in_", range(features.shape[1]))
         self._words = self._checked(default_words if words is None else words)
-        self.classes_ = y[np.unique(labels, return_index=True)[1]]
-        self._taxonomy = taxonomy if self.parents is None else graft(self.classes_, self.parents)
-        weights = _validation.as_weights(sample_weight, len(labels))
-        weights *= class_weights(self.class_weight, taxonomy, np.bincount(labels, weights))[labels]
-        _validation.check_weights(weights, labels)
+        weights = checks.as_weights(sample_weight, len(labels))
+        sizes = np.bincount(labels, weights)
+        weights *= _class_weights(self.class_weight, self._classes, sizes)[labels]
+        checks.check_weights(weights, labels)
         return Problem((features,), labels, len(self.classes_), weights)
 
     def _fit_fast(self, problem: Problem, prior: str, seed: int) -> Posterior:
         if prior == "correlated" or self.spectral_power is not None:
             setting = "prior='correlated'" if prior == "correlated" else "spectral_power"
             raise ValueError(f"{setting} is not supported by inference='fast'; use 'nuts'.")
-        scales = fast.level_scales(self._taxonomy.depth) if prior == "taxonomy" else fast.LEAF_SCALE
-        fixed, rng = named_prior(prior, self._taxonomy, scales), np.random.default_rng(seed)
+        tree = self._classes.tree
+        scales = fast.level_scales(tree.depth) if prior == "taxonomy" else fast.LEAF_SCALE
+        fixed, rng = named_prior(prior, tree, scales), np.random.default_rng(seed)
         return fast.fit(problem, fixed, rng, self.blend, self.progress)
 
     def _sample(self, problem: Problem, prior: str, seed: int) -> Posterior:
@@ -188,18 +193,20 @@ class BayesianSoftmaxClassifier(LabelledClassifier, BaseEstimator):
         settings = ("spectral_power", "draws", "tune", "chains", "progress")
         self.posterior_ = sample_problem(
             problem,
-            named_prior(prior, self._taxonomy),
+            named_prior(prior, self._classes.tree),
             words=self._words,
-            names=self._taxonomy.names(),
+            names=self._classes.tree.names(),
             seed=seed,
             **{name: getattr(self, name) for name in settings},
         )
         return Draws(self.posterior_)
 
-    def _predictor(self, X: Any) -> tuple[int, Callable[[slice], NDArray[np.floating]]]:
-        features = _validation.as_features(X)
+    def _predictor(self, X: Any) -> tuple[int, Iterator[NDArray[np.floating]]]:
+        features = checks.as_features(X)
         validate_data(self, X, reset=False, skip_check_array=True)
-        return features.shape[0], lambda rows: self._posterior.predict_proba([features[rows]])
+        batches = row_batches(features.shape[0], len(self.classes_))
+        steps = progress_bar("Predicting", batches, show=self.progress)
+        return features.shape[0], (self._posterior.predict_proba([features[b]]) for b in steps)
 
     def _checked(self, words: Any) -> list:
         if isinstance(words, str | int) or len(words) != self.n_features_in_:
@@ -207,9 +214,27 @@ class BayesianSoftmaxClassifier(LabelledClassifier, BaseEstimator):
         return list(words)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(_released.upgrade(state))
+        super().__setstate__(_released.upgrade_estimator(state))
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
         return tags
+
+
+def _class_weights(class_weight: Any, classes: Classes, sizes: NDArray) -> NDArray[np.floating]:
+    """The factor (K,) for each class's rows, as in scikit-learn, given their total weights (K,)."""
+    if class_weight is None:
+        return np.ones(len(sizes))
+    if isinstance(class_weight, str) and class_weight == "balanced":
+        return sizes[sizes > 0].mean() / np.where(sizes > 0, sizes, 1)
+    if not hasattr(class_weight, "items"):
+        raise ValueError(f"class_weight must be 'balanced' or a mapping, not {class_weight!r}.")
+    given = {key if isinstance(key, tuple) else (key,): w for key, w in class_weight.items()}
+    # A fold may lack a class, so an unknown key is a mistake only if some class has no key.
+    if (unknown := given.keys() - classes.paths) and set(classes.paths) - given.keys():
+        raise ValueError(f"class_weight names {unknown.pop()}, which is not a class of y.")
+    factors = np.array([given.get(path, 1) for path in classes.paths], float)
+    if not ((factors >= 0) & (factors <= checks.LARGEST)).all():
+        raise ValueError(f"Each value of class_weight must be from 0 to {checks.LARGEST:g}.")
+    return factors

@@ -31,7 +31,7 @@ def path_name(label: object) -> str:
 
 def _level_names(model: "TextClassifier") -> list[str]:
     """The names of the columns of labels that the model learned from, and others where it lacks."""
-    depth, names = model._taxonomy.depth, list(model.label_names_ or ["label"])
+    depth, names = model._classes.tree.depth, list(model.label_names_ or ["label"])
     return [f"level {level + 1}" for level in range(depth - len(names))] + names[:depth]
 
 
@@ -44,7 +44,7 @@ def _as_cells(names: list) -> NDArray:
 
 
 def _answers(model: "TextClassifier", texts: pd.Series, router: "Router | None") -> pd.DataFrame:
-    tree, columns = model._taxonomy, {}
+    tree, columns = model._classes.tree, {}
     probabilities = model.predict_proba(texts)
     best = probabilities.argmax(axis=1)
     for level, name in enumerate(_level_names(model)):

@@ -13,10 +13,10 @@ from numpy.typing import NDArray
 from sklearn.exceptions import ConvergenceWarning
 
 from bayestext._core import top_words as interface
+from bayestext._core.classes import read_classes
 from bayestext._core.problem import Block, logits
-from bayestext._support.checks import as_features, as_labels, as_paths
+from bayestext._support.checks import as_features
 from bayestext.softmax import softmax
-from bayestext.taxonomy import Taxonomy
 
 __all__ = ["add_log_likelihood", "diagnose", "predict_proba", "top_words", "weight_summary"]
 
@@ -101,13 +101,11 @@ def add_log_likelihood(trace: xr.DataTree, X: Any, y: Any) -> xr.DataTree:
     X and y are the training data, as ``sample_posterior`` was given them. Row weights and an
     offset are not applied. The trace is changed in place, and returned.
     """
-    X, paths = _features_for(trace, X), as_paths(as_labels(y))
-    if len(paths) != X.shape[0]:
-        raise ValueError(f"X has {X.shape[0]} rows but y has {len(paths)} labels.")
-    taxonomy, posterior = Taxonomy(paths), trace.posterior
-    if taxonomy.names() != (names := posterior["class_name"].values.tolist()):
+    X, posterior = _features_for(trace, X), trace.posterior
+    classes, labels = read_classes(y, X.shape[0])
+    if classes.tree.names() != (names := posterior["class_name"].values.tolist()):
         raise ValueError(f"y must hold the classes that were fitted, {names[:10]}, and no others.")
-    true = np.arange(len(paths)), taxonomy.encode(paths)
+    true = np.arange(len(labels)), labels
     values = []
     for weights, intercept in _each_draw(trace):
         scores = X @ weights + intercept

@@ -48,6 +48,17 @@ def _count(rows: Iterable[Iterable[int]], columns: Mapping[str, int]) -> sparse.
     return counts
 
 
+def count_all(rows: Iterable[Iterable[str]]) -> tuple[sparse.csr_array, dict[str, int]]:
+    """The counts (N, D) of each row's tokens, and each token's column."""
+    columns: dict[str, int] = defaultdict(count().__next__)  # a new token takes the next column
+    return _count((map(columns.__getitem__, row) for row in rows), columns), dict(columns)
+
+
+def count_known(rows: Iterable[Iterable[str]], columns: Mapping[str, int]) -> sparse.csr_array:
+    """The counts (N, D) of those tokens that have a column."""
+    return _count((map(columns.get, row, repeat(-1)) for row in rows), columns)
+
+
 class Tfidf(TransformerMixin, BaseEstimator):
     """Weight each word by ``(1 + log10(count)) * log10(N / df)``, with df from training texts.
 
@@ -124,8 +135,7 @@ class Tfidf(TransformerMixin, BaseEstimator):
         """Fit to the texts, and return their (N, D) matrix."""
         self._check_settings()
         documents = as_documents(texts)
-        seen: dict[str, int] = defaultdict(count().__next__)  # a new word takes the next column
-        counts = _count((map(seen.__getitem__, self.tokens(text)) for text in documents), seen)
+        counts, seen = count_all(map(self.tokens, documents))
         if not seen:
             rule = "from the tokenizer" if self.tokenizer else "of two or more letters or digits"
             raise ValueError(

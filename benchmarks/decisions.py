@@ -13,9 +13,9 @@ from scipy import stats
 from sklearn.metrics import roc_auc_score
 
 from bayestext import TextClassifier
+from bayestext._core.classes import Classes
 from bayestext.datasets import load_clinc
 from bayestext.decisions import Router, shares, suggest, suspects
-from bayestext.decisions._inputs import class_numbers
 from bayestext.decisions._labelling import CANDIDATES, representatives
 from bayestext.metrics import calibration_error, log_losses, risk_coverage
 from benchmarks.harness import SEEDS, report, split, spread, timed
@@ -64,7 +64,7 @@ def new_rows(model, rows):
     """The rows that are no copies of training texts, with each one's path and class number."""
     rows = rows[~model.seen(rows["text"])]
     paths = list(zip(rows["parent"], rows["child"], strict=True))
-    return rows.assign(path=paths, number=class_numbers(model.classes_, paths, len(rows)))
+    return rows.assign(path=paths, number=Classes.of(model.classes_).numbers(paths, len(rows)))
 
 
 def over_splits(model, test, limit, n_rows, splits=SPLITS):
@@ -170,7 +170,7 @@ def counting_row(corpus, levels, name, size, n_labelled=0):
         train, test = split(corpus, seed)
         few = train.sample(frac=1, random_state=seed).groupby(levels).head(size)
         model = Remembered(fitted(name, few, levels), test["text"])
-        labels = class_numbers(model.classes_, test[levels], len(test))
+        labels = Classes.of(model.classes_).numbers(test[levels], len(test))
         tables.append(month(model, test, labels, np.random.default_rng(seed), n_labelled))
     whole = pd.concat(tables)
     errors = {
@@ -272,7 +272,7 @@ def labelling(split=split, name="decisions-suggest"):
 def flip(train, rng):
     """The rows with 5% of their labels changed, each to another class at random, and which."""
     classes = train[LEVELS].drop_duplicates().to_numpy()
-    labels = class_numbers(classes, train[LEVELS], len(train))
+    labels = Classes.of(classes).numbers(train[LEVELS], len(train))
     flipped = rng.permutation(len(train)) < 0.05 * len(train)
     labels += flipped * rng.integers(1, len(classes), len(train))
     noisy = train.copy()

@@ -17,9 +17,11 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import normalize
 
 from bayestext import TextClassifier
-from bayestext._core.folds import fingerprints, fold_numbers
-from bayestext._core.stacking import Belief, calibrate
-from bayestext.classifier._classes import name_texts, read_classes
+from bayestext._core import folds as splitter
+from bayestext._core.classes import read_classes
+from bayestext._core.copies import text_groups
+from bayestext._core.stacking import Belief, add_up, weigh
+from bayestext.classifier._names import name_texts
 from bayestext.datasets import load_clinc
 from bayestext.encoder import Encoder
 from bayestext.metrics import compare
@@ -65,17 +67,17 @@ def logistic(labelled, test, classes, seed, validation=None):
     Its penalty, a temperature and a term for class size are chosen together, on folds like ours.
     With no labels to hold out, it is given the validation texts for that.
     """
-    known = read_classes([], 0, classes[LEVELS], None, False)
+    known, _ = read_classes([], 0, classes[LEVELS])
     names = normalize(sum(ENCODER.encode(texts) for texts in name_texts(known)))
-    X, y = ENCODER.encode(labelled["text"]), known.taxonomy.encode(labelled[LEVELS])
+    X, y = ENCODER.encode(labelled["text"]), known.tree.encode(labelled[LEVELS])
     n_classes = len(names)
     if len(y):
         n_folds = min(5, round(np.bincount(y)[y].mean()))
-        numbers = fold_numbers(y, fingerprints(X), np.random.default_rng(seed), n_folds, False)
-        folds = [numbers == fold for fold in range(n_folds)][: -(-2000 * n_folds // len(y))]
-        folds = [(~held, X[held], y[held]) for held in folds]
+        groups, rng = text_groups(labelled["text"].tolist()), np.random.default_rng(seed)
+        folds = splitter.split(y, groups, rng, n_folds, keep_classes=False, enough=2000)
+        folds = [(fold.seen, X[fold.held], y[fold.held]) for fold in folds]
     else:
-        held = ENCODER.encode(validation["text"]), known.taxonomy.encode(validation[LEVELS])
+        held = ENCODER.encode(validation["text"]), known.tree.encode(validation[LEVELS])
         folds = [(slice(None), *held)]
 
     def terms(model, rows, new):
@@ -92,13 +94,13 @@ def logistic(labelled, test, classes, seed, validation=None):
             for model, (rows, new, _) in zip(models, folds, strict=True)
         ]
         joined = {name: np.vstack([part[name] for part in parts]) for name in beliefs}
-        tried[alpha] = calibrate(joined, truth, np.ones(len(truth)), beliefs)
+        tried[alpha] = weigh(joined, truth, np.ones(len(truth)), beliefs)
         if tried[alpha].loss > 1.01 * min(other.loss for other in tried.values()):
             break
     alpha = min(tried, key=lambda alpha: tried[alpha].loss)
     final = terms(models[0].set_params(alpha=alpha), slice(None), ENCODER.encode(test["text"]))
-    children = [path[-1] for path in known.taxonomy.classes]
-    return pd.DataFrame(softmax(tried[alpha].logits(final)), columns=children)
+    children = [path[-1] for path in known.tree.classes]
+    return pd.DataFrame(softmax(add_up(tried[alpha].multipliers, final)), columns=children)
 
 
 def scored(results, test):

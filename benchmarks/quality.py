@@ -7,32 +7,38 @@ import pandas as pd
 from sklearn.linear_model import LogisticRegression
 
 from bayestext import BayesianSoftmaxClassifier
-from bayestext._core.fast import BELIEFS, mode_terms
-from bayestext._core.folds import fingerprints
-from bayestext._core.stacking import calibrate
+from bayestext._core import folds
+from bayestext._core.copies import row_groups
+from bayestext._core.fast import BELIEFS, ENOUGH_HELD_OUT, bayes_term, mode_terms
+from bayestext._core.problem import Problem
+from bayestext._core.stacking import add_up, size_term, stack
 from bayestext.baselines import tuned_logistic, tuned_svm
 from bayestext.metrics import compare
-from bayestext.softmax import softmax
+from bayestext.softmax import center_classes, softmax
 from bayestext.taxonomy import Taxonomy
 from benchmarks.harness import RESULTS, SEEDS, features, isolated, report, reported, spread, timed
 
 CORPORA = ["3 newsgroups", "Amazon", "CLINC150", "20 newsgroups"]
 
 
-def in_place_of_our_mode(search, ours, X, labels, X_test):
-    """The search's test probabilities under our fit's calibration, without and with naive Bayes."""
-    model = LogisticRegression(alpha=search.alpha_, solver=search.solver, tol=search.tol)
-    prints, logits, held = fingerprints(X), [], ours.calibration
-    for rows in ours.held_out:
-        others = ~np.isin(prints, prints[rows])
-        logits.append(model.fit(X[others], labels[others]).decision_function(X[rows]))
-    blended = held.terms | mode_terms(np.vstack(logits))
-    alone = {name: term for name, term in blended.items() if name != "naive Bayes"}
-    test_terms = ours.terms(X_test) | mode_terms(search.decision_function(X_test))
-    return {
-        name: softmax(calibrate(terms, held.labels, held.weights, BELIEFS).logits(test_terms))
-        for name, terms in [("logistic, calibrated", alone), ("logistic, blended", blended)]
-    }
+def in_place_of_our_mode(search, X, labels, X_test, seed):
+    """The search's test probabilities in our fit's stack, without and with naive Bayes."""
+    problem = Problem((X,), labels, labels.max() + 1, np.ones(len(labels)))
+    rng, everything = np.random.default_rng(seed), folds.whole(len(labels))
+    held_out = folds.split(labels, row_groups(X), rng, enough=ENOUGH_HELD_OUT)
+
+    def learn(fold):
+        model = LogisticRegression(alpha=search.alpha_, solver=search.solver, tol=search.tol)
+        model = search if fold is everything else model.fit(X[fold.seen], labels[fold.seen])
+        return lambda rows: center_classes(model.decision_function(rows))
+
+    def predict(terms):
+        logits = {t.name: t.model(everything)(X_test[:, : t.X.shape[1]]) for t in terms}
+        return softmax(add_up(stack(terms, problem, held_out).multipliers, logits))
+
+    alone = [*mode_terms(X, learn), size_term(problem, BELIEFS["class size"])]
+    blended = [*alone, bayes_term(problem)]
+    return {"logistic, calibrated": predict(alone), "logistic, blended": predict(blended)}
 
 
 def run(corpus, seed, baselines=True):
@@ -48,7 +54,7 @@ def run(corpus, seed, baselines=True):
     if baselines and (corpus != "20 newsgroups" or seed == 0):  # that search takes many minutes
         search, seconds["logistic"] = timed(tuned_logistic, X, labels, seed)
         predictions["logistic"] = search.predict_proba(X_test)
-        calibrated, extra = timed(in_place_of_our_mode, search, model._posterior, X, labels, X_test)
+        calibrated, extra = timed(in_place_of_our_mode, search, X, labels, X_test, seed)
         predictions |= calibrated
         seconds |= dict.fromkeys(calibrated, seconds["logistic"] + extra)
         svm, seconds["SVM"] = timed(tuned_svm, X, labels, seed)

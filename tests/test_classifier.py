@@ -13,9 +13,7 @@ from sklearn.naive_bayes import MultinomialNB
 
 from bayestext import TextClassifier
 from bayestext._core.problem import Problem
-from bayestext.classifier import _blend as blend
-from bayestext.classifier import _evidence as evidence
-from bayestext.classifier import _terms as terms
+from bayestext.classifier import _base, _fit, _models, _settings
 from bayestext.metrics import log_losses
 from bayestext.softmax import center_classes, softmax
 from bayestext.taxonomy import Taxonomy
@@ -76,7 +74,7 @@ def test_a_row_does_not_depend_on_its_batch(model, monkeypatch):
     texts = ["", *NEW[:6], "unheard of", "?"]
     together = model.predict_proba(texts)
     assert np.isfinite(together).all()
-    monkeypatch.setattr("bayestext.classifier._text._BATCH", 2)
+    monkeypatch.setattr(_base, "BATCH", 2)
     assert np.allclose(model.predict_proba(texts), together, rtol=0, atol=1e-12)
     assert model.predict_proba([]).shape == (0, 4)
 
@@ -222,7 +220,7 @@ def test_an_ingredient_can_be_left_out(encoder, part):
 
 
 def test_a_large_pool_is_sampled(monkeypatch):
-    monkeypatch.setattr(evidence, "MOST_UNLABELLED", 5)
+    monkeypatch.setattr(_settings, "MOST_UNLABELLED", 5)
     model = fitted(["aa", "bb"], [0, 1], unlabelled=[f"w{n}" for n in range(50)])
     assert model.features([f"w{n}" for n in range(50)]).nnz == 5
 
@@ -247,8 +245,8 @@ TWO = ["red sky", "blue sea"]
         ({"texts": "red sky"}, "one string"),
         ({"texts": ["red sky", None]}, "row 1"),
         ({"texts": pd.DataFrame({"text": TWO, "id": [1, 2]})}, "Column 'id' must hold texts"),
-        ({"texts": ["a", "?"]}, "No labelled text holds a word"),
-        ({"y": ["x"]}, "2 texts but y has 1"),
+        ({"texts": ["!", "?"]}, "No labelled text holds a word"),
+        ({"y": ["x"]}, "2 rows but y has 1"),
         ({"y": ["x", "x"]}, "only one class"),
         ({"y": ["x", None]}, "missing label"),
         ({"y": np.eye(2)}, "one-hot"),
@@ -282,16 +280,16 @@ def test_an_interrupted_fit_leaves_the_old_model(monkeypatch):
         raise KeyboardInterrupt
 
     model = fitted(TWO, ["x", "y"])
-    monkeypatch.setattr(blend, "calibrate", interrupt)
+    monkeypatch.setattr(_fit, "stack", interrupt)
     with pytest.raises(KeyboardInterrupt):
         model.fit(["cat", "dog", "hen"], [1, 2, 3])
     assert model.predict(TWO).tolist() == ["x", "y"]
 
 
-def test_ids_as_labels_are_refused_before_the_fit(monkeypatch):
+def test_a_fit_too_large_for_the_memory_is_refused_before_it_starts(monkeypatch):
     monkeypatch.setattr("bayestext._support.memory.free_bytes", lambda: 1e9)
-    with pytest.raises(MemoryError, match="column of IDs"):
-        fitted([f"text{n}" for n in range(5000)], range(5000))
+    with pytest.raises(MemoryError, match=r"2,500 classes.*Merge the rarest"):
+        fitted([f"text{n}" for n in range(5000)], np.arange(5000) // 2)
 
 
 @settings(max_examples=10)
@@ -299,29 +297,33 @@ def test_ids_as_labels_are_refused_before_the_fit(monkeypatch):
 def test_the_centres_are_the_conjugate_posterior_mean(seed):
     rng, tree = np.random.default_rng(seed), Taxonomy(PATHS)
     X, names, labels = rng.normal(size=(7, 5)), rng.normal(size=(4, 5)), rng.integers(3, size=7)
-    prior = terms.class_prior(tree, names, 1, terms.MEANING)
+    prior = _models.class_prior(tree, names, 1, _settings.MEANING)
     unit = names / np.linalg.norm(names, axis=1, keepdims=True)
-    own = 1 - terms.MEANING.tree - terms.MEANING.names
-    covariance = tree.covariance(np.sqrt([terms.MEANING.tree, own]))
-    covariance += terms.MEANING.names * unit @ unit.T
+    own = 1 - _settings.MEANING.tree - _settings.MEANING.names
+    covariance = tree.covariance(np.sqrt([_settings.MEANING.tree, own]))
+    covariance += _settings.MEANING.names * unit @ unit.T
     assert np.allclose(prior.covariance(), covariance)
 
     # Condition the joint normal of the centres and the texts, one row of the latter a text.
-    between, mean = terms.CENTRE_VARIANCE * covariance, terms.NAME_PULL * names
+    between, mean = _settings.CENTRE_VARIANCE * covariance, _settings.NAME_PULL * names
     of_texts = between[np.ix_(labels, labels)] + np.eye(7)
     centres = mean + between[:, labels] @ np.linalg.solve(of_texts, X - mean[labels])
     cosines = X @ (centres / np.linalg.norm(centres, axis=1, keepdims=True)).T
-    tally = terms.Tally.of(Problem((X,), labels, 4, np.ones(7)))
-    found = terms.Models(terms.MEANING, prior, names, np.zeros(5)).generative(tally)
-    assert np.allclose(found(X), center_classes(terms.SHARPNESS * cosines), atol=1e-3)
+    problem = Problem((X,), labels, 4, np.ones(7))
+    models = _models.MeaningModels(_settings.MEANING, problem, None, np.zeros(5), prior, names, 1)
+    found = models.generative(models.tally(np.arange(7)))
+    assert np.allclose(found(X), center_classes(_settings.SHARPNESS * cosines), atol=1e-3)
 
 
 def test_naive_bayes_is_scikit_learns_with_the_names_as_texts():
     rng, labels = np.random.default_rng(0), np.arange(12) % 4
     X, names = rng.poisson(1, size=(12, 6)).astype(np.float32), rng.random((4, 6))
-    tally = terms.Tally.of(Problem((sparse.csr_array(X),), labels, 4, np.ones(12)))
-    found = terms.Models(terms.WORDS, None, names, None).generative(tally)
-    library = MultinomialNB(alpha=terms.SMOOTHING).fit(np.vstack([X, names]), [*labels, 0, 1, 2, 3])
+    problem = Problem((sparse.csr_array(X),), labels, 4, np.ones(12))
+    models = _models.WordModels(_settings.WORDS, problem, None, None, None, names, 1)
+    found = models.generative(models.tally(np.arange(12)))
+    library = MultinomialNB(alpha=_settings.SMOOTHING).fit(
+        np.vstack([X, names]), [*labels, 0, 1, 2, 3]
+    )
     assert np.allclose(found.weights, center_classes(library.feature_log_prob_.T), atol=1e-5)
 
 

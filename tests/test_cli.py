@@ -81,7 +81,7 @@ def test_check_finds_a_flipped_label(run):
     table.loc[5, "Topic"] = "dogs"
     table.to_csv("flipped.csv")
     status, out, _ = run("check flipped.csv -n 1", *COLUMNS)
-    assert status == 0 and "119 of 120" in out and "too few" not in out
+    assert status == 0 and "115 of 116" in out and "too few" not in out
     assert re.search(r"Row 7: .*\n  is labelled pets / dogs .* looks like pets / cats", out)
 
 

@@ -285,7 +285,7 @@ def test_mistakes_are_named(model):
     mistakes = {
         "max_error must be between": lambda: Router(model, 2),
         "call calibrate": lambda: Router(model).route(texts),
-        "8 texts but y has 7": lambda: Router(model).calibrate(texts, y[1:]),
+        "8 rows but y has 7": lambda: Router(model).calibrate(texts, y[1:]),
         "y starts with 'cats'": lambda: Router(model).calibrate(texts, children),
         "must be a TextClassifier": lambda: shares(BayesianSoftmaxClassifier(), texts),
         "probability must be between": lambda: shares(model, texts, 90),

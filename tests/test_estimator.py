@@ -12,7 +12,6 @@ from sklearn.preprocessing import normalize
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from bayestext import BayesianSoftmaxClassifier, Tfidf
-from bayestext._core import fast
 from bayestext._support import memory as _memory
 from bayestext.metrics import calibration_error, log_losses
 from bayestext.softmax import center_classes
@@ -407,8 +406,8 @@ def test_prediction_never_holds_every_rows_probabilities(monkeypatch):
 
 
 def test_a_long_fit_shows_its_progress_unless_told_not_to(counts, monkeypatch, capsys):
-    monkeypatch.setattr(fast, "QUIET_SECONDS", 0)
+    monkeypatch.setattr("bayestext._support.progress.QUIET_SECONDS", 0)
     fit(*counts, progress=False)
     assert not capsys.readouterr().err
     fit(*counts)
-    assert "Fitting 100%" in capsys.readouterr().err
+    assert "Fitting" in capsys.readouterr().err

@@ -2,23 +2,20 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 from scipy import optimize, sparse, special
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 from sklearn.naive_bayes import MultinomialNB
 from sklearn.preprocessing import normalize
 
-from bayestext._core import mode
 from bayestext._core.compute.lbfgs import minimize
-from bayestext._core.folds import fingerprints, fold_numbers
+from bayestext._core.fast import SMOOTHING, bayes_term
+from bayestext._core.folds import split, whole
 from bayestext._core.gaussian import centred_sd
 from bayestext._core.mode import find_mode
-from bayestext._core.naive_bayes import SMOOTHING, NaiveBayes
 from bayestext._core.prior import Prior, named_prior
 from bayestext._core.problem import Problem, logits, with_intercept
-from bayestext._core.stacking import Belief, calibrate
+from bayestext._core.stacking import Belief, Term, size_term, stack, weigh
 from bayestext.softmax import center_classes, center_covariance, contrast_basis, softmax
 from bayestext.taxonomy import Taxonomy
 
@@ -84,27 +81,31 @@ def test_the_mode_with_every_feature_at_once_agrees_with_scipy(simulate, name):
         before = far.copy()
         assert np.allclose(find_mode(problem, prior, start, 1e-8), expected, atol=0.03)
         assert np.array_equal(far, before)
-    usual = mode.fit(problem, prior, rng).predict_proba(blocks)
+    usual = softmax(logits(blocks, find_mode(problem, prior)))
     assert np.abs(usual - softmax(X @ expected)).mean() < 0.01
 
 
-def test_with_no_rows_the_posterior_is_the_prior():
+def test_with_no_rows_the_mode_is_the_priors_mean():
     means = np.array([[1.0, -1, 0, 0], [0, 3, -3, 0]])
     prior = replace(PRIORS["independent"], means=(means,), column_scales=(2.0,))
-    posterior = mode.fit(plain(np.empty((0, 2)), np.arange(0), 4), prior, np.random.default_rng(0))
-    assert np.allclose(posterior.mean(), means)
-    upper = posterior.intervals(np.array([1]), np.array([1]), special.erf(0.5**0.5))["upper"]
-    assert upper == pytest.approx(3 + 2 * 3 * np.sqrt(1 - 1 / 4))
+    assert np.allclose(find_mode(plain(np.empty((0, 2)), np.arange(0), 4), prior), means)
+
+
+def test_a_search_with_nothing_to_gain_ends_at_once():
+    offset, steps = np.tile(np.float32([0, -50]), (30, 1)), []
+    problem = Problem((sparse.csr_array(np.eye(30)),), np.zeros(30, int), 2, np.ones(30), offset)
+    find_mode(problem, Prior((np.eye(2),), (7.0,)), tick=lambda: steps.append(1))
+    assert len(steps) == 1
 
 
 def test_unsorted_entries_are_left_as_they_were():
     X = sparse.csr_array(([1.0, 2, 3, 4], [1, 0, 2, 0], [0, 2, 4]))
     prior, before = Prior((np.eye(2),), (2.0,)), X.toarray()
-    ours = mode.fit(plain(X.copy(), np.arange(2), 2), prior, np.random.default_rng(0))
+    ours = find_mode(plain(X.copy(), np.arange(2), 2), prior)
     sorted_mode = find_mode(plain(sparse.csr_array(before), np.arange(2), 2), prior)
-    NaiveBayes.learn(plain(X, np.arange(2), 2)).logits(X)
+    bayes_term(plain(X, np.arange(2), 2)).model(whole(2))(X)
     find_mode(plain(X, np.arange(2), 2), prior)
-    assert np.allclose(ours.mode, sorted_mode) and np.array_equal(X.toarray(), before)
+    assert np.allclose(ours, sorted_mode) and np.array_equal(X.toarray(), before)
 
 
 def test_a_failed_search_is_reported():
@@ -139,42 +140,39 @@ def test_the_named_tree_prior_is_the_taxonomy_covariance():
 def test_naive_bayes_agrees_with_scikit_learn_on_the_columns_that_are_counts(simulate):
     X, y, _ = simulate(50, 8, np.eye(3), density=0.5)
     weights, others = np.arange(50) % 3 + 0.5, np.c_[np.zeros(50), np.linspace(-1e-6, 1, 50)]
-    ours = NaiveBayes.learn(Problem((sparse.hstack([X, others], format="csr"),), y, 3, weights))
+    problem = Problem((sparse.hstack([X, others], format="csr"),), y, 3, weights)
+    ours = bayes_term(problem).model(whole(50))
     theirs = MultinomialNB(alpha=SMOOTHING, fit_prior=False).fit(normalize(X), y, weights)
     new = sparse.hstack([X, np.ones((50, 2))], format="csr")
-    assert np.allclose(softmax(ours.logits(new)), theirs.predict_proba(normalize(X)), atol=1e-5)
+    assert np.allclose(softmax(ours(new)), theirs.predict_proba(normalize(X)), atol=1e-5)
 
 
-def test_calibration_recovers_known_multipliers_and_respects_its_beliefs():
+def test_stacking_recovers_known_multipliers_and_respects_its_beliefs():
     rng = np.random.default_rng(0)
-    terms = {"a": rng.normal(size=(4000, 3)), "b": np.array([1.0, 0, -1])}
-    terms["c"] = rng.normal(size=(4000, 3))
+    terms = dict(zip("abc", rng.normal(size=(3, 4000, 3)), strict=True))
     y = (2 * terms["a"] - terms["b"] - terms["c"] / 9 + rng.gumbel(size=(4000, 3))).argmax(axis=1)
     beliefs = {"a": Belief(1), "b": Belief(), "c": Belief(0.5, lowest=0)}
     for weight in (1, 1e-6):
-        found = calibrate(terms, y, np.full(4000, weight), beliefs)
+        found = weigh(terms, y, np.full(4000, weight), beliefs)
         assert found.multipliers == pytest.approx({"a": 2, "b": -1, "c": 0}, abs=0.12)
-        assert found.multipliers["c"] == 0
-    nothing = calibrate({"a": np.empty((0, 3)), "c": np.empty((0, 3))}, y[:0], np.ones(0), beliefs)
-    assert np.allclose(nothing.logits(terms), terms["a"] + terms["c"] / 2)
+        assert found.multipliers["c"] == found.noise == 0
+    nothing = weigh({"a": np.empty((0, 3)), "c": np.empty((0, 3))}, y[:0], np.ones(0), beliefs)
+    assert nothing.multipliers == {"a": 1, "c": 0.5}
 
 
-@given(st.lists(st.tuples(st.integers(0, 4), st.integers(0, 12)), min_size=1), st.integers(0, 9))
-def test_copies_share_a_fold_and_no_fold_takes_a_whole_class(rows, seed):
-    labels, kinds = np.array(rows).T
-    X = np.c_[kinds % 3, kinds // 3]
-    prints = fingerprints(X)
-    assert np.array_equal(np.equal.outer(prints, prints), np.equal.outer(kinds, kinds))
-    folds = fold_numbers(labels, prints, np.random.default_rng(seed))
-    assert all(len(set(folds[kinds == kind])) == 1 for kind in kinds)
-    assert all(set(labels[folds != fold]) == set(labels) for fold in range(5))
+def test_a_stack_gives_no_weight_to_a_term_that_only_remembers_its_rows():
+    rng = np.random.default_rng(0)
+    y, X = rng.choice(3, 600, p=[0.6, 0.3, 0.1]), np.arange(600)[:, None]
 
+    def remember(fold):
+        answers = rng.normal(size=(600, 3))
+        answers[fold.seen] = np.eye(3)[y[fold.seen]]
+        return lambda rows: answers[rows[:, 0]]
 
-def test_folds_are_stratified():
-    labels, rng = np.repeat([0, 1, 2], [50, 10, 1]), np.random.default_rng(0)
-    folds = fold_numbers(labels, np.arange(61), rng)
-    assert [np.bincount(labels[folds == fold]).tolist() for fold in range(5)] == [[10, 2]] * 5
-    assert fold_numbers(labels, np.arange(61), rng, keep_classes=False).min() == 0
+    terms = [Term("memory", Belief(1), X, remember), size_term(plain(X, y), Belief())]
+    found = stack(terms, plain(X, y), split(y, np.arange(600), rng))
+    assert found.multipliers == pytest.approx({"memory": 0, "class size": 1}, abs=0.12)
+    assert sorted(found.labels) == sorted(y)
 
 
 def test_logits_of_blocks_side_by_side():

@@ -1,4 +1,3 @@
-import datetime
 import io
 import pickle
 import shutil
@@ -138,10 +137,9 @@ def test_a_failed_save_leaves_the_old_file(path, monkeypatch):
         file.write(b"PK")
         raise OSError("No space left on device")
 
-    before, days = path.read_bytes(), [datetime.date(2020, 1, day) for day in (1, 2, 3)]
-    for labels in (days, np.array(days, "datetime64[D]")):
-        with pytest.raises(TypeError, match="a label must be a text or a number"):
-            TextClassifier().fit(TEXTS, labels).save(path)
+    before = path.read_bytes()
+    with pytest.warns(UserWarning), pytest.raises(TypeError, match="a label must be a text"):
+        TextClassifier().fit(TEXTS, [b"a", b"b", b"c"]).save(path)
     monkeypatch.setattr(np, "savez", fill_the_disk)
     with pytest.raises(OSError, match="No space"):
         TextClassifier.load(path).save(path)

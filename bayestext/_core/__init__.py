@@ -1,5 +1,5 @@
-"""One likelihood, several priors, two engines.
+"""What the estimators share: one likelihood, several priors.
 
-A ``Problem`` holds the data and a ``Prior`` the beliefs. An engine, ``mode`` or ``exact``, is a
-function ``fit(problem, prior, rng)`` that returns a ``Posterior``.
+A ``Problem`` holds the data and a ``Prior`` the beliefs. ``mode`` finds the most probable weights,
+and ``stacking`` weighs several such models on the rows that ``folds`` holds out.
 """

@@ -1,25 +1,181 @@
-"""Between class numbers and users' labels, paths and levels, for any classifier."""
+"""A model's classes, and the way between users' labels and class numbers."""
 
-from collections.abc import Callable, Mapping
-from typing import Any
+import warnings
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
-from sklearn.base import ClassifierMixin
-from sklearn.utils.validation import check_is_fitted
 
-from bayestext._support.checks import LARGEST, as_labels, as_paths, as_weights, holds_paths
-from bayestext._support.memory import row_batches
-from bayestext.taxonomy import Taxonomy, is_blank, trim_paths
+from bayestext._core.labels import as_labels, beginnings, check_paths, holds_paths, paths_in, shown
+from bayestext.taxonomy import ClassPath, Taxonomy, is_blank
+
+MAX_CLASSES = 10_000
 
 
-def graft(classes: NDArray, parents: Mapping) -> Taxonomy:
-    """The tree of sorted plain labels (K,), in their order, given each one's ancestors."""
-    if holds_paths(classes) or not hasattr(parents, "items"):
+@dataclass(frozen=True, eq=False)
+class Classes:
+    """The K classes, in the order of a model's probabilities."""
+
+    given: NDArray  # the labels (K,) or paths as they were given, which is ``classes_``
+    tree: Taxonomy  # their paths, below any ancestors that were given apart
+    descriptions: list[str | None]
+
+    @classmethod
+    def of(
+        cls, given: NDArray, parents: Mapping | None = None, descriptions: list | None = None
+    ) -> Self:
+        """Distinct labels or paths, in this order. ``parents`` gives plain labels a tree."""
+        paths = paths_in(given)[0] if parents is None else _graft(given, parents)
+        return cls(given, ordered_tree(paths), descriptions or [None] * len(given))
+
+    def __len__(self) -> int:
+        return len(self.given)
+
+    @cached_property
+    def paths(self) -> list[ClassPath]:
+        """Each class as y names it. A plain label is a path of length one."""
+        return paths_in(self.given)[0]
+
+    @property
+    def labels(self) -> NDArray[np.object_]:
+        """The classes (K,) as a table's cells: a single name bare, and several as a tuple."""
+        return np.fromiter(map(shown, self.paths), object)
+
+    @property
+    def index(self) -> pd.Index:
+        """The classes as a table's index, with a level for each level of the paths."""
+        if max(map(len, self.paths)) > 1:
+            return pd.MultiIndex.from_tuples(self.paths)
+        return pd.Index(self.labels.tolist(), name="label")
+
+    @property
+    def names(self) -> list:
+        """Plain labels as they were given, or paths as "pets/dogs"."""
+        return self.tree.names() if holds_paths(self.given) else self.given.tolist()
+
+    def at(self, level: int) -> NDArray:
+        """The nodes of a level, in the form in which the classes were given."""
+        one_below_each = self.given[np.unique(self.tree.ancestors(level), return_index=True)[1]]
+        stop = level % self.tree.depth + 1
+        if self.given.ndim == 2:
+            return one_below_each[:, :stop]
+        if stop == self.tree.depth:
+            return one_below_each
+        if holds_paths(self.given):
+            return np.fromiter((path[:stop] for path in one_below_each), object)
+        return np.fromiter((n if stop > 1 else n[0] for n in self.tree.nodes(level)), object)
+
+    def numbers(self, y: Any, n_rows: int) -> NDArray[np.intp]:
+        """The class number (N,) of each label, or -1 if it is not one of the classes."""
+        paths, places = paths_in(as_labels(y, n_rows))
+        number_of = {path: k for k, path in enumerate(self.paths)}
+        return np.array([number_of.get(path, -1) for path in paths], np.intp)[places]
+
+    def under(self, y: NDArray) -> NDArray[np.bool_]:
+        """Which classes (N, K) lie below each of some unfinished paths."""
+        parents, places = paths_in(y)
+        below = [[path[: len(parent)] == parent for path in self.paths] for parent in parents]
+        return np.array(below, bool).reshape(-1, len(self))[places]
+
+
+def ordered_tree(paths: list[ClassPath]) -> Taxonomy:
+    """The tree of distinct paths, numbered in this order instead of sorted."""
+    tree = Taxonomy(paths)
+    tree.classes = paths
+    return tree
+
+
+def read_classes(
+    y: Any,
+    n_rows: int,
+    listed: Any = None,
+    parents: Mapping | None = None,
+    parent_labels: bool = False,
+) -> tuple[Classes, NDArray[np.intp]]:
+    """The classes, sorted, and each row's class number (N,).
+
+    They are those ``listed``, or else those in y. With ``parent_labels``, a path that others
+    continue is no class, and its rows get the number -1.
+    """
+    y = as_labels(y, n_rows)
+    candidates, descriptions = (y, None) if listed is None else read_listing(listed)
+    paths, places = paths_in(candidates)
+    _check_count(paths, "y has" if listed is None else "classes lists")
+    inner = beginnings(paths)
+    if inner:
+        check_paths(paths)
+    unfinished = [path for path in paths if path in inner]
+    if unfinished and not parent_labels:
+        warnings.warn(
+            f"The path {unfinished[0]} is the beginning of others, and becomes a class that "
+            "competes with them. If its rows are only labelled in part, finish them or drop them; "
+            "a TextClassifier can also learn from them, with parent_labels=True.",
+            stacklevel=3,
+        )
+
+    first_row = dict(zip(paths, np.unique(places, return_index=True)[1], strict=True))
+    kept = [path for path in paths if not (parent_labels and path in inner)]
+    _check_count(kept, "y has")
+    rows = [first_row[path] for path in Taxonomy(kept).classes]
+    described = descriptions and [descriptions[row] for row in rows]
+    classes = Classes.of(candidates[rows], parents, described)
+
+    paths, places = paths_in(y)
+    allowed = {*kept, *inner} if parent_labels else set(kept)
+    for place, path in enumerate(paths):
+        if path not in allowed:
+            advice = "To learn from a parent alone, set parent_labels=True."
+            raise ValueError(
+                f"Row {np.argmax(places == place)} has the label {shown(path)!r}, which is not in "
+                f"classes. {advice if path in inner else 'That must list every class.'} "
+                f"The first class is {classes.labels[0]!r}."
+            )
+    return classes, classes.numbers(y, n_rows)
+
+
+def read_listing(listed: Any) -> tuple[NDArray, list[str | None] | None]:
+    """The labels or paths that ``classes`` lists, and their descriptions if it maps them to any."""
+    if isinstance(listed, str):
+        raise TypeError("classes is one string; give a list, or a dict of descriptions.")
+    indexed = isinstance(listed, pd.Series) and listed.index.dtype.kind not in "iu"
+    keys, descriptions = listed, None
+    if indexed or isinstance(listed, Mapping):
+        keys, descriptions = list(listed.keys()), []
+        for key, text in listed.items():
+            if not (isinstance(text, str) or (pd.api.types.is_scalar(text) and is_blank(text))):
+                raise ValueError(f"The description of {key!r} is {text!r}, not a text.")
+            descriptions.append(None if is_blank(text) else text)
+    try:
+        labels = as_labels(keys)
+        paths_in(labels)
+    except ValueError as error:
+        raise ValueError(f"classes must list labels as y does. {error}") from None
+    return labels, descriptions
+
+
+def _check_count(paths: list[ClassPath], source: str) -> None:
+    if not paths:
+        raise ValueError("There are no classes: give labelled texts, or list them in classes=.")
+    if len(paths) == 1:
+        raise ValueError(f"{source} only one class, {shown(paths[0])!r}; two or more are needed.")
+    if len(paths) > MAX_CLASSES:
+        raise ValueError(
+            f"{source} {len(paths):,} classes, and the limit is {MAX_CLASSES:,}. "
+            "Is it a column of IDs? If not, merge the rarest classes."
+        )
+
+
+def _graft(given: NDArray, parents: Mapping) -> list[ClassPath]:
+    """The path of each plain label, given its ancestors."""
+    if holds_paths(given) or not hasattr(parents, "items"):
         raise ValueError("parents must map each label to its parent, and y must hold plain labels.")
-    labels, parents = classes.tolist(), dict(parents.items())
+    labels, parents = given.tolist(), dict(parents.items())
     if unknown := [label for label in labels if label not in parents]:
-        if classes.dtype.kind != "i" or labels[0] < 0 or labels[-1] != len(parents) - 1:
+        if given.dtype.kind != "i" or labels[0] < 0 or labels[-1] != len(parents) - 1:
             raise ValueError(
                 f"parents does not list the label {unknown[0]!r}. If that is a number from "
                 "scikit-learn's cross_val_predict, parents must list exactly the labels in y."
@@ -30,92 +186,4 @@ def graft(classes: NDArray, parents: Mapping) -> Taxonomy:
     for label in labels:
         above = parents[label] if isinstance(parents[label], tuple | list) else [parents[label]]
         paths.append((*(name for name in above if not is_blank(name)), label))
-    tree = Taxonomy(paths)
-    tree.classes = paths  # scikit-learn expects the columns to be sorted by label
-    return tree
-
-
-def class_weights(class_weight: Any, taxonomy: Taxonomy, sizes: NDArray) -> NDArray[np.floating]:
-    """The factor (K,) for each class's rows, as in scikit-learn, given their total weights (K,)."""
-    if class_weight is None:
-        return np.ones(len(sizes))
-    if isinstance(class_weight, str) and class_weight == "balanced":
-        return sizes[sizes > 0].mean() / np.where(sizes > 0, sizes, 1)
-    if not hasattr(class_weight, "items"):
-        raise ValueError(f"class_weight must be 'balanced' or a mapping, not {class_weight!r}.")
-    given = {key if isinstance(key, tuple) else (key,): w for key, w in class_weight.items()}
-    # A fold may lack a class, so an unknown key is a mistake only if some class has no key.
-    if (unknown := given.keys() - taxonomy.classes) and set(taxonomy.classes) - given.keys():
-        raise ValueError(f"class_weight names {unknown.pop()}, which is not a class of y.")
-    factors = np.array([given.get(path, 1) for path in taxonomy.classes], float)
-    if not ((factors >= 0) & (factors <= LARGEST)).all():
-        raise ValueError(f"Each value of class_weight must be from 0 to {LARGEST:g}.")
-    return factors
-
-
-class LabelledClassifier(ClassifierMixin):
-    """A subclass defines ``_predictor``, and sets ``classes_`` and ``_taxonomy`` in one order."""
-
-    classes_: NDArray
-    _taxonomy: Taxonomy
-
-    def _predictor(self, X: Any) -> tuple[int, Callable[[slice], NDArray[np.floating]]]:
-        """Check X; return its number of rows, and a function from rows to their probabilities."""
-        raise NotImplementedError
-
-    def classes_at(self, level: int | None) -> NDArray:
-        """The paths cut off after a level, 0 being the top: the columns of ``predict_proba``."""
-        check_is_fitted(self, "classes_")
-        if level is None:
-            return self.classes_
-        tree = self._taxonomy
-        classes = self.classes_[np.unique(tree.ancestors(level), return_index=True)[1]]
-        stop = level % tree.depth + 1
-        if classes.ndim == 2:
-            return classes[:, :stop]
-        if stop == tree.depth:
-            return classes
-        if holds_paths(classes):
-            return np.fromiter((path[:stop] for path in classes), dtype=object)
-        nodes = tree.nodes(level)  # of a tree that was given apart from the labels
-        return np.fromiter((node if stop > 1 else node[0] for node in nodes), dtype=object)
-
-    def predict_proba(self, X: Any, level: int | None = None) -> NDArray[np.floating]:
-        """Probabilities (N, K) of the classes, or their sums within each node of a level."""
-        return self._in_batches(X, level, lambda probabilities: probabilities)
-
-    def predict(self, X: Any, level: int | None = None) -> NDArray:
-        """The most probable label or path of each row, or the most probable node of a level.
-
-        The most probable parent need not be the parent of the most probable child.
-        """
-        best = self._in_batches(X, level, lambda probabilities: probabilities.argmax(axis=1))
-        return self.classes_at(level)[best]
-
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """The share of rows whose label, or whole path, is predicted exactly."""
-        predicted, true = (trim_paths(as_paths(rows)) for rows in (self.predict(X), as_labels(y)))
-        if len(true) != len(predicted):
-            raise ValueError(f"X has {len(predicted)} rows but y has {len(true)} labels.")
-        if max(map(len, true), default=0) > 1 and not holds_paths(self.classes_):
-            raise ValueError("y has several columns, but the model was fitted to plain labels.")
-        right = [a == b for a, b in zip(predicted, true, strict=True)]
-        return float(np.average(right, weights=as_weights(sample_weight, len(true))))
-
-    def _class_names(self) -> list:
-        """Plain labels as they were given, or paths as "pets/dogs"."""
-        return self._taxonomy.names() if holds_paths(self.classes_) else self.classes_.tolist()
-
-    def _in_batches(self, X: Any, level: int | None, keep: Callable[[NDArray], NDArray]) -> NDArray:
-        """What ``keep`` keeps of the probabilities, with only one batch of them in memory."""
-        width = len(self.classes_at(level))
-        membership = None if level is None else self._taxonomy.membership(level)
-        n_rows, predict = self._predictor(X)
-        empty = keep(np.empty((0, width)))
-        result = np.empty((n_rows, *empty.shape[1:]), empty.dtype)
-        for rows in row_batches(n_rows, len(self.classes_)):
-            probabilities = predict(rows)
-            result[rows] = keep(
-                probabilities if membership is None else probabilities @ membership.T
-            )
-        return result
+    return paths

@@ -1,39 +1,58 @@
-"""Folds for cross-validation in which a row never meets its own copy."""
+"""The one way to split rows for cross-validation, in which a row never meets its own copy."""
 
-from typing import Any
+import math
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
-from pandas.util import hash_array
-from scipy import sparse
+
+FOLDS = 5
 
 
-def fingerprints(X: Any) -> NDArray[np.uint64]:
-    """A number (N,) for each row of a matrix, shared only by rows that are equal in float32."""
-    X = sparse.csr_array(X, dtype=np.float32, copy=True)
-    X.sum_duplicates()
-    X.eliminate_zeros()
-    entries = hash_array(X.indices.astype(np.uint64) << np.uint64(32) | X.data.view(np.uint32))
-    return np.diff(np.r_[np.uint64(0), entries.cumsum()][X.indptr])
+@dataclass(frozen=True, eq=False)
+class Fold:
+    """The rows that a model learns from, and those that it is tried on."""
+
+    seen: NDArray[np.intp]
+    held: NDArray[np.intp]
 
 
-def fold_numbers(
+def whole(n_rows: int) -> Fold:
+    """The fold of a final model, which holds nothing out."""
+    return Fold(np.arange(n_rows), np.arange(0))
+
+
+def split(
     labels: NDArray[np.integer],
     groups: NDArray,
     rng: np.random.Generator,
-    n_folds: int = 5,
+    n_folds: int = FOLDS,
+    *,
     keep_classes: bool = True,
-) -> NDArray[np.intp]:
-    """Each row's fold (N,), stratified by class number, or -1 for a row that is never held out.
+    enough: int | None = None,
+) -> list[Fold]:
+    """Folds that give each class its share. With few rows there may be fewer, or none.
 
-    Rows of one group, such as those with one fingerprint, share a fold. With ``keep_classes``, no
-    fold takes the whole of a class, such as its only example. With few rows, a fold may be empty.
+    Parameters
+    ----------
+    labels
+        Class numbers (N,).
+    groups
+        A number (N,) from ``copies``. The rows of a group are held out together.
+    keep_classes
+        Never hold out the whole of a class, such as its only example.
+    enough
+        Give only as many folds as hold out about this many rows between them.
     """
     _, first, group = np.unique(groups, return_index=True, return_inverse=True)
-    folds = np.empty(len(first), np.intp)
-    folds[np.lexsort((rng.random(len(first)), labels[first]))] = np.arange(len(first)) % n_folds
+    numbers = np.empty(len(first), np.intp)
+    numbers[np.lexsort((rng.random(len(first)), labels[first]))] = np.arange(len(first)) % n_folds
     if keep_classes:
-        held = np.zeros((labels.max(initial=0) + 1, n_folds), bool)
-        held[labels, folds[group]] = True
-        folds[group[held.sum(axis=1)[labels] == 1]] = -1
-    return folds[group]
+        is_in_fold = np.zeros((labels.max(initial=0) + 1, n_folds), bool)
+        is_in_fold[labels, numbers[group]] = True
+        numbers[group[is_in_fold.sum(axis=1)[labels] == 1]] = -1
+    numbers = numbers[group]
+    wanted = np.unique(numbers[numbers >= 0])
+    if enough and len(wanted):
+        wanted = wanted[: math.ceil(enough * len(wanted) / np.count_nonzero(numbers >= 0))]
+    return [Fold(np.flatnonzero(numbers != n), np.flatnonzero(numbers == n)) for n in wanted]

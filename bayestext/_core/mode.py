@@ -1,4 +1,4 @@
-"""The approximate engine: the posterior mode under a fixed prior, and a Gaussian around it."""
+"""The posterior mode of the weights, under a fixed prior."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -9,23 +9,13 @@ from scipy import sparse
 
 from bayestext._core.compute import Floats
 from bayestext._core.compute.lbfgs import minimize
-from bayestext._core.gaussian import Gaussian
 from bayestext._core.prior import Prior, standardise
 from bayestext._core.problem import Block, Problem, document_frequencies, logits, squares
 
 TOLERANCE = 2e-4
+# Near the mode, p (1 - p) is about this for a row's own class, and as much for the rest together.
+USUAL_CURVATURE = 0.015
 POOLED_ROWS = 300  # a class with far fewer rows is centred on the mean of all classes
-
-
-def fit(
-    problem: Problem,
-    prior: Prior,
-    rng: np.random.Generator,
-    start: Floats | None = None,
-    tolerance: float = TOLERANCE,
-) -> Gaussian:
-    """Find the mode, and approximate the posterior around it."""
-    return Gaussian.around(find_mode(problem, prior, start, tolerance), problem, prior, rng)
 
 
 def find_mode(
@@ -48,7 +38,8 @@ def find_mode(
             inverse = np.divide(1, scales, out=np.zeros_like(scales), where=scales > 0)
             start = start if mean is None else start - mean
             start = (basis.T * inverse).astype(np.float32) @ start.astype(np.float32, copy=False)
-        found = _search(replace(problem, blocks=blocks), prior.covariance(), start, tolerance, tick)
+        rows_prior = _ClassPrior(prior.covariance())
+        found = _search(replace(problem, blocks=blocks), rows_prior, start, tolerance, tick)
         mode = (basis * scales[:, None]).astype(np.float32) @ found
     else:
         mode = np.zeros((len(scales), problem.n_classes), np.float32)
@@ -90,22 +81,16 @@ def _precondition(problem: Problem, precision: np.float32) -> tuple[int, Floats,
     shares, curvature
         For each weight (D, K), the share subtracted, and the curvature that remains.
     """
-    n_rows, n_classes = len(problem.labels), problem.n_classes
 
-    def weighted_sums(blocks: list[Block], row_factors: NDArray) -> Floats:
-        entries = row_factors.astype(np.float32), (problem.labels, np.arange(n_rows))
-        by_class = sparse.csr_array(entries, (n_classes, n_rows))
-        sums = (by_class @ block for block in blocks)
-        own = np.hstack([s.toarray() if sparse.issparse(s) else s for s in sums]).T.copy()
-        # Near the mode, p (1 - p) is a few hundredths for the true class, and as much for the rest.
-        return 0.015 * (own + own.mean(axis=1, keepdims=True))
+    def spread(totals: Floats) -> Floats:
+        return USUAL_CURVATURE * (totals + totals.mean(axis=1, keepdims=True))
 
-    blocks = list(problem.blocks)
-    df = np.concatenate([document_frequencies(block) for block in blocks])
+    df = np.concatenate([document_frequencies(block) for block in problem.blocks])
     pivot = int(np.flatnonzero(df == df.max())[-1])
-    fullest = logits(blocks, np.eye(len(df), 1, -pivot, np.float32))[:, 0]
-    curvature = weighted_sums([squares(block) for block in blocks], problem.weights) + precision
-    overlap = weighted_sums(blocks, problem.weights * fullest)
+    fullest = logits(problem.blocks, np.eye(len(df), 1, -pivot, np.float32))[:, 0]
+    squared = replace(problem, blocks=tuple(map(squares, problem.blocks)))
+    curvature = spread(squared.class_totals()) + precision
+    overlap = spread(problem.class_totals(fullest))
     shares = overlap / curvature[pivot]
     sizes = problem.class_sizes.astype(np.float32)
     shares += (shares.mean(axis=1, keepdims=True) - shares) * (POOLED_ROWS / (POOLED_ROWS + sizes))
@@ -114,49 +99,76 @@ def _precondition(problem: Problem, precision: np.float32) -> tuple[int, Floats,
     return pivot, shares, np.maximum(curvature, precision)
 
 
+class _ClassPrior:
+    """``Normal(0, covariance)`` for each row of weights, in the form that is quickest to search.
+
+    A tree's covariance has one *base* variance along most of its axes, and is wider along a few:
+    one for each inner node. So only those few need a product. An axis that is far narrower than
+    the rest would stall the search, which therefore sees it magnified to the base.
+    """
+
+    def __init__(self, covariance: NDArray[np.floating]):
+        variances, axes = np.linalg.eigh(covariance)
+        typical = np.median(variances[variances > 1e-4 * variances[-1]])  # of those not zero
+        base = max(variances[0], typical / 4)
+        narrow = variances < base
+        wide = ~narrow & ~np.isclose(variances, base)
+        self.precision = np.float32(1 / base)
+        # The precision matrix is ``precision * I - wide @ wide.T``.
+        self.wide = (axes[:, wide] * np.sqrt(1 / base - 1 / variances[wide])).astype(np.float32)
+        self.narrow = axes[:, narrow].astype(np.float32)
+        self.shrinkage = np.sqrt(variances[narrow].clip(0) / base).astype(np.float32)
+
+    def pull(self, searched: Floats) -> Floats:
+        """The gradient (D, K) of minus the log-prior."""
+        gradient = searched * self.precision
+        if self.wide.size:
+            gradient -= (searched @ self.wide) @ self.wide.T
+        return gradient
+
+    def shrink(self, table: Floats) -> Floats:
+        """From what the search sees (D, K) to the weights; also from their gradient to its own."""
+        return self._along_narrow_axes(table, self.shrinkage)
+
+    def magnify(self, weights: Floats) -> Floats:
+        """The reverse of ``shrink``, as far as there is one."""
+        return self._along_narrow_axes(weights, 1 / self.shrinkage.clip(0.01))
+
+    def _along_narrow_axes(self, table: Floats, factors: NDArray) -> Floats:
+        if not self.narrow.size:
+            return table
+        return table + table @ self.narrow @ (self.narrow * (factors - 1)).T
+
+
 def _search(
     problem: Problem,
-    covariance: NDArray[np.floating],
+    prior: _ClassPrior,
     start: Floats | None,
     tolerance: float,
     tick: Callable[[], object],
 ) -> Floats:
-    """The mode (D, K) when every column's weights are ``Normal(0, covariance)``."""
+    """The mode (D, K) when every column has the same prior."""
     from bayestext._core.compute.likelihood import likelihood_for
 
     likelihood = likelihood_for(problem)
-    # A tree's precision is a multiple of the identity, less a few wide directions, one an inner
-    # node. A very narrow direction would stall the search, so it is searched in magnified form.
-    variances, directions = np.linalg.eigh(covariance)
-    usual = max(variances[0], np.median(variances[variances > 1e-4 * variances[-1]]) / 4)
-    precision, wide, narrow = np.float32(1 / usual), variances > usual * 1.000001, variances < usual
-    relief = (directions[:, wide] * np.sqrt(1 / usual - 1 / variances[wide])).astype(np.float32)
-    axes, shrinkage = directions[:, narrow], np.sqrt(variances[narrow].clip(0) / usual)
-    pivot, shares, curvature = _precondition(problem, precision)
-
-    def rescaled(table: Floats, factors: NDArray = shrinkage) -> Floats:
-        if not narrow.any():
-            return table
-        return table + table @ axes.astype(np.float32) @ (axes * (factors - 1)).T.astype(np.float32)
+    pivot, shares, curvature = _precondition(problem, prior.precision)
 
     def objective(flat: Floats) -> tuple[float, Floats]:
         tick()
         weights = flat.reshape(curvature.shape)
         searched = weights[pivot].copy()  # restored below, which spares a copy of all the weights
         weights[pivot] -= np.einsum("dk,dk->k", shares, weights)
-        log_likelihood, gradient = likelihood(rescaled(weights))
-        pull = weights * precision
-        if wide.any():
-            pull -= (weights @ relief) @ relief.T
+        log_likelihood, gradient = likelihood(prior.shrink(weights))
+        pull = prior.pull(weights)
         value = 0.5 * float(np.vdot(pull, weights)) - log_likelihood
         weights[pivot] = searched
-        pull -= rescaled(gradient)
+        pull -= prior.shrink(gradient)
         pull -= np.multiply(shares, pull[pivot], out=gradient)
         return value, pull.reshape(-1)
 
-    start = np.zeros_like(curvature) if start is None else rescaled(start, 1 / shrinkage.clip(0.01))
+    start = np.zeros_like(curvature) if start is None else prior.magnify(start)
     start[pivot] += np.einsum("dk,dk->k", shares, start)
     found = minimize(objective, start.reshape(-1), np.reciprocal(curvature).reshape(-1), tolerance)
     mode = found.reshape(curvature.shape)
     mode[pivot] -= np.einsum("dk,dk->k", shares, mode)
-    return rescaled(mode)
+    return prior.shrink(mode)

@@ -10,6 +10,7 @@ from bayestext._core.problem import Block, Problem, logits, with_values
 from bayestext._support.memory import refuse_if_too_large
 from bayestext.taxonomy import Taxonomy
 
+PRIORS = ("independent", "correlated", "taxonomy")
 # A learned scale is half-normal, such that a row of length one has logits of this spread a priori.
 LOGIT_SPREAD = 5.0
 
@@ -47,6 +48,17 @@ class Prior:
             for part, block_mean in zip(columns, self.means, strict=True):
                 mean[part] = 0 if block_mean is None else block_mean
         return mean, scales
+
+
+def resolve_prior(prior: str, taxonomy: Taxonomy) -> str:
+    """The prior's name, with "auto" settled by the shape of the labels."""
+    if prior == "auto":
+        return "taxonomy" if taxonomy.depth > 1 else "independent"
+    if prior not in PRIORS:
+        raise ValueError(f"prior must be 'auto' or one of {PRIORS}, not {prior!r}.")
+    if prior == "taxonomy" and taxonomy.depth == 1:
+        raise ValueError("prior='taxonomy' needs y to be paths, with one column for each level.")
+    return prior
 
 
 def named_prior(

@@ -45,6 +45,14 @@ class Problem:
         """The total weight (K,) of each class's rows."""
         return np.bincount(self.labels, self.weights, self.n_classes).astype(float)
 
+    def class_totals(self, row_factors: NDArray | float = 1.0) -> NDArray[np.float32]:
+        """The weighted sum (D, K) of each class's rows, each times its factor (N,)."""
+        n_rows = len(self.labels)
+        entries = (self.weights * row_factors).astype(np.float32), (self.labels, np.arange(n_rows))
+        by_class = sparse.csr_array(entries, (self.n_classes, n_rows))
+        sums = (by_class @ block for block in self.blocks)
+        return np.hstack([s.toarray() if sparse.issparse(s) else s for s in sums]).T.copy()
+
     def take(self, rows: NDArray) -> Self:
         """The problem of some rows, given as a mask or as positions."""
         blocks = tuple(block[rows] for block in self.blocks)

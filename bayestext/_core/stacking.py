@@ -1,17 +1,23 @@
-"""Calibration: logits as a weighted sum of named terms, the weights chosen on held-out rows."""
+"""Stacking: logits as a weighted sum of several models' own, weighed on held-out rows.
 
-from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import NamedTuple
+A term that does not help gets no weight, and the sum comes out calibrated.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import optimize
 
-from bayestext.softmax import softmax
+from bayestext._core.folds import Fold
+from bayestext._core.problem import Block, Problem
+from bayestext.softmax import center_classes, softmax
 
-Terms = Mapping[str, NDArray[np.floating]]  # each (N, K), or (K,) if all rows share it
-USUAL_NOISE = 0.02  # the mean of the exponential prior on the share of random labels
+MOST_HELD_OUT = 10_000  # of one fold's rows: more would only take time and memory
+
+type Logits = Mapping[str, NDArray[np.floating]]  # by term, each (N, K)
 
 
 class Belief(NamedTuple):
@@ -22,58 +28,122 @@ class Belief(NamedTuple):
     lowest: float = -np.inf
 
 
-@dataclass(frozen=True, eq=False)
-class Calibration:
-    """Each term's multiplier, and the held-out rows that chose them."""
+class Linear(NamedTuple):
+    """The model ``logits = X @ weights + intercept``."""
+
+    weights: NDArray[np.float32]  # (D, K)
+    intercept: NDArray[np.float32]  # (K,)
+
+    def __call__(self, X: Block) -> NDArray[np.floating]:
+        return X @ self.weights + self.intercept
+
+    def less(self, other: Self) -> Self:
+        """The model of the difference of the logits."""
+        return type(self)(self.weights - other.weights, self.intercept - other.intercept)
+
+
+class Term:
+    """One voice in a stack: a way to learn a model in any fold.
+
+    ``learn(fold)`` returns a function from rows of X (N, D) to their logits. ``model(fold)`` is the
+    same, but learns only once.
+    """
+
+    def __init__(self, name: str, belief: Belief, X: Block, learn: Callable[[Fold], Any]):
+        self.name, self.belief, self.X, self.model = name, belief, X, cache(learn)
+
+
+class Stack(NamedTuple):
+    """Each term's multiplier, and how the sum did on the M held-out rows."""
 
     multipliers: dict[str, float]
+    noise: float  # the share of the labels that look drawn at random
     loss: float  # the rows' total log-loss, and the beliefs' penalty
-    terms: Terms
-    labels: NDArray[np.intp]
-    weights: NDArray[np.floating]
-    noise: float = 0.0  # the share of the labels that look drawn at random
-
-    def logits(self, terms: Terms) -> NDArray[np.floating]:
-        """The calibrated logits (N, K), given the same terms for new rows."""
-        return np.asarray(sum(m * terms[name] for name, m in self.multipliers.items()))
+    logits: NDArray[np.floating]  # (M, K)
+    labels: NDArray[np.intp]  # (M,)
 
 
-def calibrate(
-    terms: Terms,
+def size_term(problem: Problem, belief: Belief) -> Term:
+    """The logarithm of each class's size, which is the same for every row.
+
+    A class with no example at all may be new rather than rare, so it counts as the smallest.
+    """
+    taught = problem.class_sizes > 0
+
+    def learn(fold: Fold) -> Linear:
+        sizes = np.bincount(problem.labels[fold.seen], problem.weights[fold.seen], len(taught))
+        if taught.any():
+            sizes[~taught] = sizes[taught].min()
+        log_sizes = center_classes(np.log(sizes + 1)).astype(np.float32)
+        return Linear(np.empty((0, len(taught)), np.float32), log_sizes)
+
+    return Term("class size", belief, np.empty((len(problem.labels), 0), np.float32), learn)
+
+
+def add_up(multipliers: Mapping[str, float], logits: Logits) -> NDArray[np.floating]:
+    """The stack's logits (N, K), given each term's."""
+    return np.asarray(sum(multiplier * logits[name] for name, multiplier in multipliers.items()))
+
+
+def stack(
+    terms: Sequence[Term], problem: Problem, folds: Sequence[Fold], usual_noise: float = 0.0
+) -> Stack:
+    """Learn each term in each fold, and weigh them by what they say of the held-out rows."""
+    rows = [fold.held[:: 1 + len(fold.held) // MOST_HELD_OUT] for fold in folds]
+    logits = {}
+    for term in terms:
+        parts = [term.model(fold)(term.X[held]) for fold, held in zip(folds, rows, strict=True)]
+        logits[term.name] = np.vstack([np.empty((0, problem.n_classes), np.float32), *parts])
+    held = np.concatenate([np.arange(0), *rows])
+    labels, beliefs = problem.labels[held], {term.name: term.belief for term in terms}
+
+    # No label counts against a class that has no example, so only the others are compared.
+    taught = problem.class_sizes > 0
+    among_taught = {name: table[:, taught] for name, table in logits.items()}
+    places = taught.cumsum()[labels] - 1
+    best = weigh(among_taught, places, problem.weights[held], beliefs, usual_noise)
+    return best._replace(logits=add_up(best.multipliers, logits), labels=labels)
+
+
+def weigh(
+    logits: Logits,
     labels: NDArray[np.intp],
     weights: NDArray,
     beliefs: Mapping[str, Belief],
-    noisy: bool = False,
-) -> Calibration:
-    """The most probable multipliers, given the labels (N,) and weights (N,) of held-out rows.
+    usual_noise: float = 0.0,
+) -> Stack:
+    """The most probable multipliers, given the labels (M,) and weights (M,) of held-out rows.
 
-    A heavy row is still one piece of evidence, so only the weights' proportions count. If
-    ``noisy``, an unknown share of the labels is random, and the logits describe the rest.
+    A heavy row is still one piece of evidence, so only the weights' proportions count. With a
+    ``usual_noise``, an unknown share of the labels is random, and the logits describe the rest.
+    That share's prior is exponential, with this mean.
     """
-    terms = {name: np.asarray(term, np.float32) for name, term in terms.items()}
-    means, sds, lowest = np.array([beliefs[name] for name in terms]).T
+    means, sds, lowest = np.array([beliefs[name] for name in logits]).T
     if not weights.any():
-        return Calibration(dict(zip(terms, means.tolist(), strict=True)), 0, terms, labels, weights)
-    rows, shares = np.arange(len(labels)), weights / weights.sum()
+        multipliers = dict(zip(logits, means.tolist(), strict=True))
+        return Stack(multipliers, 0.0, 0.0, add_up(multipliers, logits), labels)
+    stacked = np.array(list(logits.values()), np.float32)  # (terms, M, K)
+    rows, shares, chance = np.arange(len(labels)), weights / weights.sum(), 1 / stacked.shape[2]
     counts = (shares / (shares @ shares)).astype(np.float32)  # in all, the effective sample size
-    shape = len(rows), np.shape(next(iter(terms.values())))[-1]
-    stacked = np.array([np.broadcast_to(term, shape) for term in terms.values()])
 
     def objective(point: NDArray) -> tuple[float, NDArray]:
-        multipliers, noise = point[: len(means)], np.exp(point[-1]) if noisy else 0.0
+        """A point holds the multipliers, and then the log of the noise over the usual noise."""
+        multipliers, ratio = point[:-1], np.exp(point[-1])
+        noise = usual_noise * ratio
         residuals = softmax(np.tensordot(multipliers.astype(np.float32), stacked, 1))
         own = residuals[rows, labels].astype(float) + 1e-30
-        mixed = (1 - noise) * own + noise / shape[1]
+        mixed = (1 - noise) * own + noise * chance
         residuals[rows, labels] -= 1
         residuals *= (counts * (1 - noise) * own / mixed).astype(np.float32)[:, None]
         shift = (multipliers - means) / sds
-        loss = -counts @ np.log(mixed) + shift @ shift / 2 + noise / USUAL_NOISE
-        by_noise = noise * (1 / USUAL_NOISE - counts @ ((1 / shape[1] - own) / mixed))
-        return loss, np.r_[np.tensordot(stacked, residuals, 2) + shift / sds, [by_noise] * noisy]
+        loss = -counts @ np.log(mixed) + shift @ shift / 2 + ratio
+        by_multipliers = np.tensordot(stacked, residuals, 2) + shift / sds
+        return loss, np.r_[by_multipliers, ratio - noise * counts @ ((chance - own) / mixed)]
 
-    start = [*means, *[np.log(USUAL_NOISE)] * noisy]
-    bounds = [(low, None) for low in lowest] + [(-12, np.log(0.5))] * noisy
-    best = optimize.minimize(objective, start, jac=True, bounds=bounds, tol=1e-5)
-    multipliers = dict(zip(terms, best.x[: len(means)].tolist(), strict=True))
-    noise = float(np.exp(best.x[-1])) if noisy else 0.0
-    return Calibration(multipliers, best.fun, terms, labels, weights, noise)
+    # The noise runs from next to nothing to a half, or is held still if there is to be none.
+    noise_bounds = (-8, np.log(0.5 / usual_noise)) if usual_noise else (-8, -8)
+    bounds = [*((low, None) for low in lowest), noise_bounds]
+    best = optimize.minimize(objective, [*means, 0], jac=True, bounds=bounds, tol=1e-5)
+    multipliers = dict(zip(logits, best.x[:-1].tolist(), strict=True))
+    noise = float(usual_noise * np.exp(best.x[-1]))
+    return Stack(multipliers, noise, best.fun, add_up(multipliers, logits), labels)

@@ -1,7 +1,9 @@
 """The saved model: a zip of NumPy arrays (``.npz``), one of which is a header in JSON."""
 
+import datetime
 import json
 import zipfile
+from collections.abc import Callable, Set
 from pathlib import Path
 from typing import Any
 
@@ -9,23 +11,34 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from bayestext._released import upgrade_header
 from bayestext._support.replace import replacing
 
-FORMAT = "bayestext.TextClassifier"
-VERSION = 1  # rises when a file's contents change, or the features that its weights expect
+VERSION = 2  # rises when a file's contents change; ``upgrade_header`` then reads the old ones
+
+type Stored = tuple[dict[str, Any], dict[str, NDArray]]  # a header, and arrays
+
+# What JSON lacks is stored as ``{tag: plain value}``, and rebuilt by the tag's function.
+_TAGS: dict[str, Callable] = {
+    "tuple": tuple,
+    "dict": dict,
+    "NA": lambda _: pd.NA,
+    "Timestamp": pd.Timestamp,
+    "datetime": datetime.datetime.fromisoformat,
+    "date": datetime.date.fromisoformat,
+    "time": datetime.time.fromisoformat,
+}
 
 
 def write(path: str | Path, header: dict[str, Any], arrays: dict[str, Any]) -> None:
-    """Write a header of plain values, lists and tuples, and arrays that hold no objects."""
-    text = json.dumps(
-        {"format": FORMAT, "version": VERSION} | {k: _plain(header[k]) for k in header}
-    )
+    """Write a header of values that ``plain`` takes, and arrays that hold no objects."""
+    text = json.dumps({"version": VERSION} | {key: plain(header[key]) for key in header})
     with replacing(path) as draft, draft.open("wb") as file:
         np.savez(file, allow_pickle=False, header=np.frombuffer(text.encode(), np.uint8), **arrays)
 
 
-def read(path: str | Path) -> tuple[dict[str, Any], dict[str, NDArray]]:
-    """The header and the arrays. The zip's checksums catch any damage."""
+def read(path: str | Path) -> Stored:
+    """The header, in today's form, and the arrays. The zip's checksums catch any damage."""
     with Path(path).expanduser().open("rb") as file:
         try:
             with zipfile.ZipFile(file) as archive:
@@ -33,32 +46,31 @@ def read(path: str | Path) -> tuple[dict[str, Any], dict[str, NDArray]]:
                     raise ValueError("a checksum is wrong")
             file.seek(0)
             arrays = dict(np.load(file, allow_pickle=False))
-            header = json.loads(arrays.pop("header").tobytes(), object_hook=_restored)
-            if header["format"] != FORMAT:
+            header = json.loads(arrays.pop("header").tobytes(), object_hook=_rebuilt)
+            if not header["format"].startswith("bayestext."):
                 raise ValueError(f"its format is {header['format']!r}")
-            newer = header["version"] > VERSION
+            if header["version"] <= VERSION:
+                return upgrade_header(header), arrays
         except MemoryError:
             raise
         except Exception as error:  # A damaged zip raises errors of many unrelated kinds.
             raise damaged(path, error) from error
-    if newer:
-        raise ValueError(
-            f"{path} was saved by a newer bayestext: its format is version {header['version']}, "
-            f"and this one reads up to {VERSION}. Upgrade bayestext to load it."
-        )
-    return header, arrays
+    raise ValueError(
+        f"{path} was saved by a newer bayestext: its format is version {header['version']}, "
+        f"and this one reads up to {VERSION}. Upgrade bayestext to load it."
+    )
 
 
 def damaged(path: str | Path, cause: Exception) -> ValueError:
     """The error for a file that cannot be a model."""
     return ValueError(
-        f"{path} is damaged, or is not a model written by TextClassifier.save ({cause}). "
+        f"{path} is damaged, or is not a model written by save ({cause}). "
         "Copy it again, or fit and save the model again."
     )
 
 
-def _plain(value: Any) -> Any:
-    """A value that JSON gives back exactly, once ``_restored`` has read its tags."""
+def plain(value: Any) -> Any:
+    """A value in a form that JSON gives back exactly, once its tags are read."""
     if isinstance(value, np.number | np.bool_ | np.str_):
         value = value.item()
     if value is None or type(value) in (str, int, float, bool):
@@ -66,16 +78,19 @@ def _plain(value: Any) -> Any:
     if value is pd.NA:
         return {"NA": None}
     if isinstance(value, list):
-        return list(map(_plain, value))
-    if isinstance(value, tuple | np.ndarray):
-        return {"tuple": list(map(_plain, value))}
+        return list(map(plain, value))
+    if isinstance(value, tuple | np.ndarray | Set):
+        return {"tuple": list(map(plain, value))}
+    if hasattr(value, "items"):
+        return {"dict": plain(list(value.items()))}
+    if type(value).__name__ in _TAGS:
+        return {type(value).__name__: value.isoformat()}
     raise TypeError(
-        f"Cannot save {value!r}: a label must be a text or a number, not a "
-        f"{type(value).__name__}. Convert the labels, and fit again."
+        f"Cannot save {value!r}: a label must be a text, a number or a date, not a "
+        f"{type(value).__name__}. To save the model, convert the labels, and fit again."
     )
 
 
-def _restored(tagged: dict[str, Any]) -> Any:
-    if tagged.keys() == {"tuple"}:
-        return tuple(tagged["tuple"])
-    return pd.NA if tagged.keys() == {"NA"} else tagged
+def _rebuilt(tagged: dict[str, Any]) -> Any:
+    tag = next(iter(tagged), "")
+    return _TAGS[tag](tagged[tag]) if tag in _TAGS else tagged

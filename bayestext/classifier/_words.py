@@ -2,60 +2,64 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from itertools import pairwise
+from itertools import chain, pairwise
 from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from bayestext._support.scripts import split_words
-from bayestext.text import Tfidf
+from bayestext._support.scripts import words_of
+from bayestext.classifier import _settings
+from bayestext.text import count_all, count_known
 
-STEM = 4  # letters
-LEAST_PAIR_TEXTS, MOST_PAIRS = 3, 20_000
+STEM = 4  # letters. Saved vocabularies rest on it.
 JOIN = "~"  # is in no word
 
 
-def tokens(text: str) -> tuple[list[str], list[str]]:
-    """A text's words with their beginnings, by which "refund" teaches "refunded"; and its pairs.
+def tokens(words: list[str]) -> tuple[list[str], list[str]]:
+    """The words with their beginnings, by which "refund" teaches "refunded"; and their pairs.
 
     Examples
     --------
-    >>> tokens("Refund my order")
+    >>> tokens(["refund", "my", "order"])
     (['refund', 'my', 'order', 'refu-', 'orde-'], ['refund~my', 'my~order'])
     """
-    words = split_words(text)
-    return words + _stems(words), list(map(JOIN.join, pairwise(words)))
-
-
-def _stems(words: list[str]) -> list[str]:
-    return [word[:STEM] + "-" for word in words if len(word) >= STEM]
+    stems = [word[:STEM] + "-" for word in words if len(word) >= STEM]
+    return words + stems, list(map(JOIN.join, pairwise(words)))
 
 
 class Words:
-    """A vocabulary (D,) with its inverse document frequencies (D,)."""
+    """A vocabulary (D,) with its inverse document frequencies (D,).
 
-    def __init__(self, vocabulary: Sequence[str], idf: NDArray[np.floating]):
-        self.tfidf = Tfidf(tokenizer=str.split)
-        self.tfidf.words_, self.tfidf.idf_ = np.array(vocabulary, dtype=object), idf
-        self.known = frozenset(vocabulary)
+    ``lone`` says whether one letter or digit is a word, as it is but in models of version 1.
+    """
+
+    def __init__(self, vocabulary: Sequence[str], idf: NDArray[np.floating], lone: bool = True):
+        self.vocabulary, self.idf, self.lone = list(vocabulary), idf, lone
+        self.columns = {token: column for column, token in enumerate(vocabulary)}
 
     @classmethod
-    def learn(cls, labelled: Sequence[str], others: Iterable[str]) -> Self:
-        """Take every word, and the pairs that enough labelled texts have to teach their worth."""
-        counts = Counter(pair for text in labelled for pair in dict.fromkeys(tokens(text)[1]))
-        common = {pair for pair, n in counts.most_common(MOST_PAIRS) if n >= LEAST_PAIR_TEXTS}
+    def learn(cls, texts: Iterable[str], n_labelled: int) -> tuple[Self, sparse.csr_array]:
+        """Learn from texts, the labelled ones first, and give their rows (N, D) too.
 
-        def kept(text: str) -> list[str]:
-            singles, pairs = tokens(text)
-            return singles + [pair for pair in pairs if pair in common]
+        It takes every word, and the pairs that enough labelled texts have to teach their worth.
+        """
+        counts, columns = count_all(chain(*tokens(words_of(text))) for text in texts)
+        if not columns:
+            raise ValueError("No text or name holds a word: a run of letters or digits.")
+        is_pair = np.array([JOIN in token for token in columns])
+        taught = np.bincount(counts[:n_labelled].indices, minlength=len(columns))
+        pairs = np.flatnonzero(is_pair & (taught >= _settings.LEAST_PAIR_TEXTS))
+        pairs = pairs[np.argsort(-taught[pairs], kind="stable")[: _settings.MOST_PAIRS]]
+        kept = np.r_[np.flatnonzero(~is_pair), pairs]
+        counts = counts[:, kept].sorted_indices()
+        # With one more text in N, a word that is in every text keeps a little weight.
+        idf = np.log10((counts.shape[0] + 1) / np.bincount(counts.indices))
+        words = cls(np.array(list(columns), object)[kept].tolist(), idf)
+        return words, words._weigh(counts, n_unknown=0)
 
-        # With an empty text among them, no word is in every text, where its weight would be zero.
-        tfidf = Tfidf(tokenizer=kept).fit([*labelled, *others, ""])
-        return cls(tfidf.words_.tolist(), tfidf.idf_)
-
-    def transform(self, texts: Sequence[str]) -> sparse.csr_array:
+    def transform(self, texts: Iterable[str]) -> sparse.csr_array:
         """Rows (N, D) that would have length one if every word were known.
 
         An unknown word counts towards the length as the rarest word does. So an unfamiliar text
@@ -63,28 +67,34 @@ class Words:
         """
         n_unknown = []
 
-        def joined(text: str) -> str:
-            singles, pairs = tokens(text)
-            n_unknown.append(len(set(singles) - self.known))
-            return " ".join(singles + pairs)
+        def read(text: str) -> list[str]:
+            singles, pairs = tokens(words_of(text, self.lone))
+            n_unknown.append(len(set(singles).difference(self.columns)))
+            return singles + pairs
 
-        X = self.tfidf.transform([joined(text) for text in texts])
-        unknown = np.array(n_unknown) * self.tfidf.idf_.max() ** 2
-        X.data /= np.repeat(np.sqrt(X.power(2).sum(axis=1) + unknown), np.diff(X.indptr))
-        return X.astype(np.float32)
+        counts = count_known(map(read, texts), self.columns)
+        return self._weigh(counts, np.array(n_unknown))
 
     def by_word(self, text: str, weights: NDArray[np.floating]) -> dict[str, float]:
         """Each word's part of the text's row times weights (D,).
 
         Words divide the part of a stem that they share, or of a pair that they make.
         """
-        row, words = self.transform([text]), list(dict.fromkeys(split_words(text)))
-        parts = dict(
-            zip(self.tfidf.words_[row.indices], row.data * weights[row.indices], strict=True)
-        )
-        owned = {word: [t for t in (word, *_stems([word])) if t in parts] for word in words}
+        row = self.transform([text])
+        present = (self.vocabulary[column] for column in row.indices)
+        parts = dict(zip(present, row.data * weights[row.indices], strict=True))
+        owned = {
+            word: [token for token in tokens([word])[0] if token in parts]
+            for word in dict.fromkeys(words_of(text, self.lone))
+        }
         for pair in (token for token in parts if JOIN in token):
             for word in pair.split(JOIN):
                 owned[word].append(pair)
         owners = Counter(token for own in owned.values() for token in own)
         return {word: sum(parts[t] / owners[t] for t in own) for word, own in owned.items() if own}
+
+    def _weigh(self, X: sparse.csr_array, n_unknown: NDArray | int) -> sparse.csr_array:
+        X.data = (1 + np.log10(X.data)) * self.idf[X.indices]
+        lengths = np.sqrt(X.power(2).sum(axis=1) + n_unknown * self.idf.max() ** 2)
+        X.data /= np.repeat(lengths, np.diff(X.indptr))
+        return X.astype(np.float32)

@@ -9,10 +9,10 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from bayestext import decisions
+from bayestext._core.classes import Classes
 from bayestext.cli._inputs import about, labelled, settle, to_learn
 from bayestext.cli._outputs import deliver, one_line, remark
-from bayestext.decisions._inputs import class_numbers
-from bayestext.decisions._labelling import _keys, out_of_fold
+from bayestext.decisions._labelling import first_of_each, out_of_fold
 from bayestext.labelling import answers, beside, path_name, read_texts
 from bayestext.metrics import compare, describe_accuracy, format_scores
 
@@ -31,7 +31,7 @@ def train(args: Namespace) -> None:
     model.text_name_ = args.text if len(args.text) > 1 else args.text[0]
     model.save(args.output)
     print(f"Saved {args.output}: {len(model.classes_):,} classes, from {len(texts):,} rows.")
-    if _keys(texts).nunique() < 2:
+    if first_of_each(texts).sum() < 2:
         print("Warning: too few rows to judge the model, so its probabilities are unchecked.")
     else:
         with warnings.catch_warnings(action="ignore", category=UserWarning):  # the fit gave them
@@ -106,11 +106,11 @@ def _score(
     classes, probabilities = out_of_fold(
         model, texts, y, at_least=at_least, random_state=args.seed, **extras
     )
-    labels = class_numbers(classes, y, len(texts))
-    distinct = ~_keys(texts).duplicated().to_numpy()  # a repeat is no further evidence
+    labels = Classes.of(classes).numbers(y, len(texts))
+    distinct = first_of_each(texts)  # a repeat is no further evidence
     held = distinct & ~np.isnan(probabilities[:, 0])
     sizes = np.bincount(labels[distinct], minlength=len(classes))
-    guess = np.broadcast_to(sizes / sizes.sum(), (held.sum(), len(classes)))
+    guess = np.broadcast_to(sizes / sizes.sum(), probabilities[held].shape)
     scores = format_scores(compare({"model": probabilities[held], "guessing": guess}, labels[held]))
     print(describe_accuracy(probabilities[held], labels[held]), end="\n\n")
     print(scores.rename(columns=lambda heading: heading.split()[0]).to_string())

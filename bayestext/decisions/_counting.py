@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from bayestext._support.checks import check_share
 from bayestext.decisions import _inputs
 from bayestext.decisions._mix import sample_counts
 
@@ -58,9 +59,9 @@ def shares(
         are posterior medians, nudged to sum to one. ``attrs`` holds the sampler's worst ``r_hat``
         and ``ess``; it warns if they are poor.
     """
-    _inputs.check_model(model)
-    _inputs.check_share("probability", probability)
-    rows, n_classes = _inputs.as_texts(texts), len(model.classes_)
+    classes = _inputs.classes_of(model)
+    check_share("probability", probability)
+    rows, n_classes = _inputs.as_texts(texts, model), len(model.classes_)
     if rows.empty:
         raise ValueError("There are no texts to count.")
     sample, labels = _read_sample(model, labelled)
@@ -92,7 +93,7 @@ def shares(
     lower, upper = np.quantile(draws, tails, axis=0)
     table = pd.DataFrame(
         {"share": share, "lower": np.minimum(lower, share), "upper": np.maximum(upper, share)},
-        _class_index(model.classes_),
+        classes.index,
     )
     table.attrs = checks
     return table
@@ -152,11 +153,11 @@ def _central_mix(draws: NDArray) -> NDArray:
 
 def _read_sample(model: Any, labelled: Any) -> tuple[pd.Series, NDArray[np.intp]]:
     if labelled is None:
-        return _inputs.as_texts([]), np.zeros(0, np.intp)
+        return _inputs.as_texts([], model), np.zeros(0, np.intp)
     if not (isinstance(labelled, tuple | list) and len(labelled) == 2):
         raise TypeError("labelled must be a pair: (texts, y).")
-    sample = _inputs.as_texts(labelled[0])
-    labels = _inputs.class_numbers(model.classes_, labelled[1], len(sample))
+    sample = _inputs.as_texts(labelled[0], model)
+    labels = _inputs.class_numbers(_inputs.classes_of(model), labelled[1], len(sample))
     if (labels < 0).any():
         raise ValueError(
             f"Row {labels.argmin()} of the labelled sample has a label that is not one of the "
@@ -169,11 +170,3 @@ def _among(texts: pd.Series, others: pd.Series) -> NDArray[np.bool_]:
     """Which texts (N,) are among the others, each of those standing for only one."""
     repeat = texts.groupby(texts.to_numpy(), sort=False).cumcount().to_numpy()
     return repeat < others.value_counts().reindex(texts, fill_value=0).to_numpy()
-
-
-def _class_index(classes: NDArray) -> pd.Index:
-    """The labels, or a level of the index for each level of the paths."""
-    paths = _inputs.read_paths(classes, len(classes))
-    if max(map(len, paths)) > 1:
-        return pd.MultiIndex.from_tuples(paths)
-    return pd.Index([path[0] for path in paths], name="label")

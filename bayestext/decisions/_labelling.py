@@ -12,12 +12,13 @@ from scipy import sparse
 from sklearn.base import clone
 from sklearn.cluster import KMeans
 from sklearn.exceptions import ConvergenceWarning
-from tqdm.auto import tqdm
 
-from bayestext._core.folds import fold_numbers
-from bayestext._support.checks import as_labels
+from bayestext._core.classes import Classes
+from bayestext._core.copies import text_groups
+from bayestext._core.folds import split
+from bayestext._core.labels import as_labels, paths_in, shown
+from bayestext._support.progress import progress_bar
 from bayestext.decisions import _inputs
-from bayestext.text import Tfidf
 
 CANDIDATES = 8  # doubtful texts for each one suggested
 
@@ -27,8 +28,9 @@ def suggest(model: Any, pool: Iterable[str], n: int, *, random_state: Any = 0) -
 
     A text's *margin* is the gap between its two largest probabilities. The texts with the
     smallest margins are clustered into n groups, and the most central of each is chosen, the
-    largest group's first. Blank texts, repeats and copies of training texts are passed over, so a
-    small pool may give fewer than n. It is no random sample: do not score or calibrate on it.
+    largest group's first. Blank texts, and near copies of each other or of training texts, are
+    passed over, so a small pool may give fewer than n. It is no random sample: do not score or
+    calibrate on it.
 
     Parameters
     ----------
@@ -43,12 +45,11 @@ def suggest(model: Any, pool: Iterable[str], n: int, *, random_state: Any = 0) -
         The ``text``, with the model's likeliest ``label`` and its ``probability``, under the index
         of a Series, or else under positions in the pool.
     """
-    _inputs.check_model(model)
+    classes = _inputs.classes_of(model)
     if not (isinstance(n, Integral) and n > 0):
         raise ValueError(f"n must be a positive whole number, not {n!r}.")
-    pool = _inputs.as_texts(pool)
-    keys = _keys(pool)
-    pool = pool[~keys.duplicated().to_numpy() & (keys != "").to_numpy()]
+    pool = _inputs.as_texts(pool, model)
+    pool = pool[first_of_each(pool) & (pool.str.strip() != "").to_numpy()]
     pool = pool[~model.seen(pool.tolist())] if len(pool) else pool
     if pool.empty:
         raise ValueError("There is nothing to suggest: every text is blank or labelled already.")
@@ -63,7 +64,7 @@ def suggest(model: Any, pool: Iterable[str], n: int, *, random_state: Any = 0) -
     doubtful = pool.iloc[np.lexsort((rng.random(len(pool)), margins))[: CANDIDATES * n]]
     chosen = doubtful.iloc[representatives(model.features(doubtful.tolist()), n, rng)]
     probabilities = model.predict_proba(chosen.tolist())
-    labels = _inputs.class_labels(model.classes_)[probabilities.argmax(axis=1)]
+    labels = classes.labels[probabilities.argmax(axis=1)]
     return chosen.to_frame("text").assign(label=labels, probability=probabilities.max(axis=1))
 
 
@@ -94,7 +95,7 @@ def suspects(
 ) -> pd.DataFrame:
     """The labels most likely to be wrong, worst first.
 
-    Each text is judged by a copy of the model that was fitted without it or its repeats, which
+    Each text is judged by a copy of the model that was fitted without it or its near copies, which
     takes five fits. Those for which that prefers another label are ranked by the odds of the other
     against the given one. A mistake that is made consistently is learned, and is not found.
 
@@ -113,9 +114,10 @@ def suspects(
         The ``text``, its ``label`` and that label's ``probability``, then the ``likelier`` label
         and ``likelier_probability``, under the index of a Series, or else under positions.
     """
-    rows = _inputs.as_texts(texts)
-    classes, held_out = probabilities or out_of_fold(model, rows, y, random_state=random_state)
-    labels, names = _inputs.class_numbers(classes, y, len(rows)), _inputs.class_labels(classes)
+    rows = _inputs.as_texts(texts, model)
+    columns, held_out = probabilities or out_of_fold(model, rows, y, random_state=random_state)
+    classes = Classes.of(as_labels(columns))
+    labels, names = _inputs.class_numbers(classes, y, len(rows)), classes.labels
     given, best = held_out[np.arange(len(rows)), labels], held_out.max(axis=1)
     table = rows.to_frame("text").assign(
         label=names[labels],
@@ -142,30 +144,27 @@ def out_of_fold(
     """
     if not hasattr(model, "familiarity"):
         raise TypeError(f"model must be a TextClassifier, not a {type(model).__name__}.")
-    rows, y = _inputs.as_texts(texts), as_labels(y)
-    paths, keys = _inputs.read_paths(y, len(rows)), _keys(rows)
-    if keys.nunique() < 2:
+    rows = _inputs.as_texts(texts, model)
+    y, groups = as_labels(y, len(rows)), text_groups(rows.tolist())
+    if len(set(groups)) < 2:
         raise ValueError("Judging a label by the other texts needs at least two different texts.")
-    labels, distinct = pd.factorize(_inputs.shown(paths))
+    paths, labels = paths_in(y)
     if fit_params.get("classes") is None:
         described = getattr(model, "descriptions_", {})
-        fit_params["classes"] = described if described.keys() >= set(distinct) else y
+        fit_params["classes"] = described if described.keys() >= set(map(shown, paths)) else y
     rng = np.random.default_rng(random_state)
-    folds = fold_numbers(labels, keys.factorize()[0], rng, keep_classes=False)
-    enough = np.searchsorted(np.bincount(folds).cumsum(), min(at_least or len(y), len(y))) + 1
+    folds = split(labels, groups, rng, keep_classes=False, enough=at_least)
 
     parts = []
-    for fold in tqdm(range(enough), "Folds", disable=None if model.progress else True):
-        held = folds == fold
+    for fold in progress_bar("Folds", folds, show=model.progress):
         fitted = clone(model).set_params(progress=False)
-        fitted.fit(rows[~held].tolist(), y[~held], **fit_params)
-        parts.append(fitted.predict_proba(rows[held].tolist()))
+        fitted.fit(rows.iloc[fold.seen].tolist(), y[fold.seen], **fit_params)
+        parts.append(fitted.predict_proba(rows.iloc[fold.held].tolist()))
     probabilities = np.full((len(y), len(fitted.classes_)), np.nan)
-    probabilities[np.argsort(folds, kind="stable")[: sum(map(len, parts))]] = np.vstack(parts)
+    probabilities[np.concatenate([fold.held for fold in folds])] = np.vstack(parts)
     return fitted.classes_, probabilities
 
 
-def _keys(texts: pd.Series) -> pd.Series:
-    """A string for each text that its repeats share, whatever their case and punctuation."""
-    tokens = Tfidf().tokens
-    return texts.map(lambda text: " ".join(tokens(text)) or text.strip())
+def first_of_each(texts: pd.Series) -> NDArray[np.bool_]:
+    """Which texts (N,) are no copy or near copy of an earlier one."""
+    return ~pd.Index(text_groups(texts.tolist())).duplicated()

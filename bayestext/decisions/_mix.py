@@ -14,7 +14,8 @@ import warnings
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.exceptions import ConvergenceWarning
-from tqdm.auto import tqdm
+
+from bayestext._support.progress import progress_bar
 
 CHAINS = 4
 FIRST_SWEEPS = 600
@@ -94,7 +95,7 @@ def sample_counts(
 
     chains, target = Chains(counts, confusion, prior, rng), FIRST_SWEEPS
     draws: list[NDArray] = []
-    with tqdm(desc="Sampling", delay=2, disable=None if progress else True) as bar:
+    with progress_bar("Sampling", show=progress) as bar:
         while True:
             bar.total = target
             while len(draws) < target:

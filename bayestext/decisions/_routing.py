@@ -9,6 +9,8 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy.special import bdtr, expit, logit
 
+from bayestext._core.labels import shown
+from bayestext._support.checks import check_share
 from bayestext.decisions import _inputs
 
 # The thresholds are fixed before any row is seen: a long ladder of log-odds, strictest first.
@@ -68,10 +70,10 @@ class Router:
         confidence: float = 0.9,
         out_of_scope: float = 0.02,
     ):
-        _inputs.check_share("max_error", max_error)
-        _inputs.check_share("confidence", confidence)
+        check_share("max_error", max_error)
+        check_share("confidence", confidence)
         if out_of_scope != 0:
-            _inputs.check_share("out_of_scope", out_of_scope)
+            check_share("out_of_scope", out_of_scope)
         self.model = model
         self.max_error = max_error
         self.confidence = confidence
@@ -80,17 +82,16 @@ class Router:
     def calibrate(self, texts: Iterable[str], y: Any) -> Self:
         """Choose the threshold on labelled texts that the model was not fitted on.
 
-        Copies of its training texts are left out. A label that is not one of its classes, such as
-        "other", marks a text as out of scope: any answer to that is an error. With too few rows
-        for even a faultless model, the error says how many are needed. If no threshold passes
-        its test, a warning says what would help, and nothing is routed.
+        Copies and near copies of its training texts are left out. A label that is not one of its
+        classes, such as "other", marks a text as out of scope: any answer to that is an error.
+        With too few rows for even a faultless model, the error says how many are needed. If no
+        threshold passes its test, a warning says what would help, and nothing is routed.
         """
-        _inputs.check_model(self.model)
-        given = _inputs.as_texts(texts)
-        labels = _inputs.class_numbers(self.model.classes_, y, len(given))
+        classes, given = _inputs.classes_of(self.model), _inputs.as_texts(texts, self.model)
+        labels = _inputs.class_numbers(classes, y, len(given))
         new = ~self.model.seen(given.tolist()) if len(given) else np.zeros(0, bool)
         if new.sum() < (fewest := self._rows_needed(0.0, 1 - self.out_of_scope)):
-            copies = f", after leaving out {(~new).sum():,} that it was" * (not new.all())
+            copies = "" if new.all() else f", after leaving out {(~new).sum():,} that it was"
             raise ValueError(
                 f"A limit of {100 * self.max_error:g}% on the error needs at least {fewest:,} "
                 "labelled rows that the model was not fitted on, and several times as many to "
@@ -103,7 +104,7 @@ class Router:
         cut = np.r_[-np.inf, in_scope][int(self.out_of_scope * len(in_scope))]
         familiar = answers.familiarity > cut
 
-        tree = _inputs.class_tree(self.model)
+        tree = classes.tree
         truth = np.transpose([tree.ancestors(level)[labels] for level in range(tree.depth)[::-1]])
         wrong = (answers.node != truth) | (labels < 0)[:, None]
         routed, errors = np.zeros((2, len(THRESHOLDS)), int)
@@ -128,16 +129,17 @@ class Router:
         """
         if not hasattr(self, "threshold_"):
             raise ValueError("The router has no threshold yet: call calibrate(texts, y) first.")
-        given, tree = _inputs.as_texts(texts), _inputs.class_tree(self.model)
-        answers = self._answers(given)
+        classes, given = _inputs.classes_of(self.model), _inputs.as_texts(texts, self.model)
+        tree, answers = classes.tree, self._answers(given)
         strange = answers.familiarity <= self.familiarity_
         level = np.where(strange, -1, answers.level(self.threshold_))
 
         parents = np.full(len(given), None, np.object_)
         for up in range(tree.depth):
             nodes = tree.nodes(-1 - up) if up else [path[:-1] or (None,) for path in tree.classes]
-            parents[level == up] = _inputs.shown(nodes)[answers.node[level == up, up]]
-        labels = _inputs.class_labels(self.model.classes_)[answers.node[:, 0]]
+            names = np.fromiter(map(shown, nodes), object)
+            parents[level == up] = names[answers.node[level == up, up]]
+        labels = classes.labels[answers.node[:, 0]]
         labels[level != 0] = None
         cases = [strange, level == 0, level > 0]
         columns = {
@@ -149,7 +151,7 @@ class Router:
         return pd.DataFrame(columns, given.index)
 
     def _answers(self, texts: pd.Series) -> _Answers:
-        tree = _inputs.class_tree(self.model)
+        tree = _inputs.classes_of(self.model).tree
         memberships = [tree.membership(level).T for level in range(tree.depth - 1)[::-1]]
         parts = [(np.empty((0, tree.depth), np.intp), np.empty((0, tree.depth)), np.empty(0))]
         for batch in _inputs.in_batches(texts, len(tree.classes)):

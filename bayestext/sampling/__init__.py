@@ -12,14 +12,13 @@ from joblib import cpu_count
 from threadpoolctl import threadpool_limits
 from tqdm.auto import tqdm
 
-from bayestext._core.prior import Prior, named_prior
+from bayestext._core.classes import read_classes
+from bayestext._core.prior import Prior, named_prior, resolve_prior
 from bayestext._core.problem import Problem, with_intercept
 from bayestext._support.checks import (
     as_features,
     as_weights,
     check_weights,
-    encode_labels,
-    resolve_prior,
 )
 from bayestext.sampling import _exact as exact
 
@@ -156,7 +155,8 @@ def sample_posterior(
     """
     X = as_features(X)
     n_rows, n_words = X.shape
-    taxonomy, labels = encode_labels(y, n_rows)
+    classes, labels = read_classes(y, n_rows)
+    taxonomy = classes.tree
     check_weights(weights := as_weights(sample_weight, n_rows), labels)
     if words is not None and len(words) != n_words:
         raise ValueError(f"X has {n_words} columns but words names {len(words)}.")

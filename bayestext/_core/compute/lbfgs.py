@@ -27,8 +27,8 @@ def minimize(
     """Minimise a smooth, positive, strongly convex function of a vector.
 
     ``objective`` returns a value and a new gradient array. The search ends when the next step
-    promises to lower the value by less than ``tolerance`` times itself. It warns if that
-    happens far from the minimum, or does not happen.
+    promises to lower the value by less than ``tolerance`` times itself, or times one if it is
+    smaller than that. It warns if that happens far from the minimum, or does not happen.
     """
     x = start
     value, gradient = objective(x)
@@ -46,7 +46,7 @@ def minimize(
             saxpy(moved, step, a=share - sdot(turned, step) / overlap)
 
         slope = sdot(gradient, step)
-        while -slope > tolerance * abs(value):
+        while -slope > tolerance * max(value, 1):
             candidate = x + step
             new_value, new_gradient = objective(candidate)
             if new_value <= value + 1e-4 * slope:

@@ -1,0 +1,105 @@
+"""The one rule for which texts, or rows of a matrix, are the same.
+
+Each word weighs the more the rarer it is. Two rows are *near copies* if the words that they share
+make up three quarters of the weight of each. So a greeting or a signature that many texts have
+hardly counts, whether it is there or not. Nor does a number that only one text has: a ticket's.
+"""
+
+import hashlib
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
+
+from bayestext._support.scripts import words_of
+from bayestext.text import count_all
+
+SHARED = 0.75
+SKETCH = 20  # words drawn from each row, which miss about one in a hundred borderline pairs
+# A chain of near copies that is longer than this, and holds this share of the rows, shows rows that
+# are all alike, as in a table of a few columns. It is taken apart.
+LONG_CHAIN, CHAIN_SHARE = 10, 0.2
+
+
+def bag(text: str) -> str:
+    """All that the rule sees of a text: its different words, sorted. It is its own bag."""
+    return " ".join(sorted(set(words_of(text)))) or text.strip()
+
+
+def digests(texts: Sequence[str]) -> NDArray[np.uint64]:
+    """A number (N,) for each text that only exact copies share, but for their case and spacing."""
+    plain = (" ".join(text.casefold().split()).encode(errors="replace") for text in texts)
+    hashes = (hashlib.blake2b(text, digest_size=8).digest() for text in plain)
+    return np.fromiter(map(int.from_bytes, hashes), np.uint64, len(texts))
+
+
+def fingerprints(X: Any) -> NDArray[np.uint64]:
+    """Likewise a number (N,) for each row of a matrix, shared by rows that are equal in float32."""
+    X = sparse.csr_array(X, dtype=np.float32, copy=True)
+    X.sum_duplicates()
+    X.eliminate_zeros()
+    entries = X.indices.astype(np.uint64) << np.uint64(32) | X.data.view(np.uint32)
+    return np.diff(np.r_[np.uint64(0), pd.util.hash_array(entries).cumsum()][X.indptr])
+
+
+def text_groups(texts: Sequence[str]) -> NDArray[np.intp]:
+    """A number (N,) for each text, which it shares with its copies and near copies."""
+    return bag_groups([bag(text) for text in texts])
+
+
+def bag_groups(bags: Sequence[str]) -> NDArray[np.intp]:
+    """``text_groups``, given the texts' bags."""
+    places, distinct = pd.factorize(np.array(bags, object), sort=True)
+    X, columns = count_all(map(str.split, distinct))
+    has_digit = np.array([any(map(str.isdigit, word)) for word in columns], bool)
+    serial = has_digit & (X.sum(axis=0) == 1)
+    has_more = X @ ~serial > 0
+    X.data[serial[X.indices] & np.repeat(has_more, np.diff(X.indptr))] = 0
+    return row_groups(X)[places]
+
+
+def row_groups(X: Any) -> NDArray[np.intp]:
+    """Likewise for the rows of a matrix (N, D), whose words are its columns that are not zero."""
+    _, first, places = np.unique(fingerprints(X), return_index=True, return_inverse=True)
+    words = (sparse.csr_array(X)[first] != 0).astype(np.float32)
+    df = np.bincount(words.indices)
+    words.data = np.log(len(first) / df[words.indices], dtype=np.float32)
+    words.eliminate_zeros()  # words that all rows have, such as an embedding's columns
+
+    a, b = _likely_pairs(words)
+    totals, shared = words.sum(axis=1), words[a].minimum(words[b]).sum(axis=1)
+    near = shared >= SHARED * np.maximum(totals[a], totals[b])
+    links = sparse.csr_array((np.ones(near.sum()), (a[near], b[near])), (len(first), len(first)))
+    _, groups = connected_components(links, directed=False)
+    too_long = np.bincount(groups)[groups] > max(LONG_CHAIN, CHAIN_SHARE * len(groups))
+    groups[too_long] = len(groups) + np.flatnonzero(too_long)
+    return np.unique(groups, return_inverse=True)[1][places]
+
+
+def _likely_pairs(words: sparse.csr_array) -> NDArray[np.intp]:
+    """Pairs of rows (2, M) among which to look for near copies, in time linear in N (MinHash).
+
+    All the words run a race, each at a speed that is its weight, and a row draws the first of its
+    own to finish. Two rows draw the same word as often as their weight is shared. So sorting the
+    rows by a few such draws makes neighbours of near copies.
+    """
+    rng, filled = np.random.default_rng(0), np.flatnonzero(np.diff(words.indptr))
+    if len(filled) < 2:
+        return np.empty((2, 0), np.intp)
+    speeds = np.ones(words.shape[1], np.float32)
+    speeds[words.indices] = words.data
+    sketch = np.empty((SKETCH, len(filled)), np.float32)
+    for draws in sketch:
+        times = rng.standard_exponential(len(speeds), np.float32) / speeds
+        draws[:] = np.minimum.reduceat(times[words.indices], words.indptr[filled])
+    pairs = []
+    for race in range(SKETCH):
+        order = np.lexsort(np.roll(sketch, race, axis=0)[:3])
+        agreement = np.mean(sketch[:, order[:-1]] == sketch[:, order[1:]], axis=0)
+        close = np.flatnonzero(agreement >= 0.3)  # near copies agree in 0.6 or more, on average
+        pairs.append(np.sort([order[close], order[close + 1]], axis=0))
+    return filled[np.unique(np.hstack(pairs), axis=1)]

@@ -1,0 +1,197 @@
+"""What the classifiers of texts share: reading texts, remembering them, and their file."""
+
+import warnings
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from sklearn.base import BaseEstimator, clone
+from sklearn.preprocessing import normalize
+from sklearn.utils import Tags, check_random_state
+from sklearn.utils.validation import check_is_fitted
+
+from bayestext._core.classes import Classes, ordered_tree
+from bayestext._core.copies import bag, bag_groups, digests
+from bayestext._core.problem import Block
+from bayestext._support.checks import as_texts
+from bayestext._support.memory import BATCH_ENTRIES
+from bayestext._support.progress import progress_bar
+from bayestext.classifier import _storage
+from bayestext.classifier._features import Blocks, Reader
+from bayestext.classifier._storage import Stored
+from bayestext.classifier._words import Words
+from bayestext.encoder import Encoder
+
+BATCH = 2048  # texts
+PROBE = "A saved model knows its encoder by what it makes of this sentence."
+
+
+class TextModel(BaseEstimator):
+    """A subclass's ``fit`` calls ``_adopt`` and ``_remember``, and it stores its own weights."""
+
+    _format: ClassVar[str]
+    encoder: Any
+    progress: bool
+    random_state: Any
+
+    def features(self, texts: Iterable[str]) -> Block:
+        """Rows of length one, for clustering: embeddings, or with no encoder sparse TF-IDF."""
+        texts = self._texts(texts)
+        blocks = self._read(texts, self.progress)
+        X = blocks["meaning" if self._read.encoder else "words"]
+        return normalize(X) if texts else X
+
+    def seen(self, texts: Iterable[str]) -> NDArray[np.bool_]:
+        """Whether each text (N,) was a labelled text of the fit, or is a near copy of one."""
+        texts = self._texts(texts)
+        old, new = np.split(bag_groups([*self._bags, *map(bag, texts)]), [len(self._bags)])
+        return np.isin(new, old) | np.isin(digests(texts), self._digests)
+
+    def save(self, path: str | Path) -> None:
+        """Write the model to one file, with no pickle in it. A failure leaves any old file whole.
+
+        The file says which words each training text has, so share it only with those who may read
+        them. It names the encoder, but does not hold it.
+        """
+        check_is_fitted(self)
+        words, encoder = self._read.words, self._read.encoder
+        settings = self.get_params(deep=False)
+        del settings["encoder"], settings["progress"]
+        if not np.isscalar(self.random_state):
+            settings["random_state"] = None
+        header, arrays = self._own_parts()
+        header |= {
+            "format": self._format,
+            "settings": settings,
+            "reading": self._read.version,
+            "encoder": encoder and encoder.name,
+            "vocabulary": words and words.vocabulary,
+            "classes": self.classes_.tolist(),
+            "classes_type": (self.classes_.dtype.str, self.classes_.ndim),
+            "paths": self._classes.tree.classes,
+            "descriptions": self._classes.descriptions,
+            "columns": (self.text_name_, self.label_names_),
+            "bags": self._bags,
+        }
+        arrays |= {"digests": self._digests, "digest_labels": self._digest_labels}
+        if words:
+            arrays["idf"] = words.idf
+        if encoder:
+            arrays["probe"] = encoder.encode([PROBE], progress=False)[0]
+        _storage.write(path, header, arrays)
+
+    @classmethod
+    def load(cls, path: str | Path, encoder: Any = None) -> Self:
+        """Read a saved model. Its encoder is opened, or downloaded, when it is first needed.
+
+        Give ``encoder`` if the model's was an object of your own, or a folder that has moved. It
+        must embed texts as the original did.
+        """
+        header, arrays = _storage.read(path)
+        if header["format"] != cls._format:
+            raise ValueError(f"{path} holds a {header['format']}: load it with that class.")
+        try:
+            model = cls(header["encoder"] if encoder is None else encoder)
+            model.set_params(**header["settings"])
+            model._restore(header, arrays, model._open_encoder())
+        except (KeyError, IndexError, TypeError) as error:
+            raise _storage.damaged(path, error) from error
+        if "probe" not in arrays and encoder is not None:
+            raise ValueError(f"{path} uses words alone, and takes no encoder.")
+        if "probe" in arrays and model.encoder is None:
+            raise ValueError(
+                f"{path} was fitted with an encoder object, which a file cannot hold. Give it "
+                f"again: {cls.__name__}.load(path, encoder=...)."
+            )
+        if encoder is not None:
+            (probe,) = model._read([PROBE])["meaning"]
+            if probe.shape != arrays["probe"].shape or abs(probe - arrays["probe"]).max() > 0.01:
+                raise ValueError(f"{path} was fitted with an encoder that embeds texts otherwise.")
+        return model
+
+    def _own_parts(self) -> Stored:
+        """What the subclass has learned, for the file."""
+        raise NotImplementedError
+
+    def _restore(self, header: dict, arrays: dict[str, NDArray], encoder: Encoder | None) -> None:
+        """Take on what ``save`` wrote. A subclass extends this to its own parts."""
+        reading, vocabulary = header["reading"], header["vocabulary"]
+        words = Words(vocabulary, arrays["idf"], lone=reading > 1) if vocabulary else None
+        (dtype, ndim), given = header["classes_type"], header["classes"]
+        given = np.fromiter(given, dtype) if ndim == 1 else np.array(given, dtype)
+        classes = Classes(given, ordered_tree(header["paths"]), header["descriptions"])
+        self._adopt(Reader(words, encoder, reading), classes)
+        self.text_name_, self.label_names_ = header["columns"]
+        self._bags, self._digests = header["bags"], arrays["digests"]
+        self._digest_labels = arrays.get("digest_labels", np.full(len(self._digests), -1))
+
+    def _adopt(self, read: Reader, classes: Classes) -> None:
+        self._read, self._classes, self.classes_ = read, classes, classes.given
+        keys = [tuple(c) if isinstance(c, list | np.ndarray) else c for c in classes.given.tolist()]
+        self.descriptions_ = dict(zip(keys, classes.descriptions, strict=True))
+
+    def _remember(self, texts: list[str], bags: list[str], labels: NDArray[np.intp]) -> None:
+        """Note the labelled texts, with their class numbers (N,), or -1 where there is none."""
+        by_text = pd.Series(labels).groupby(digests(texts))
+        agreed = by_text.min().where(by_text.min() == by_text.max(), -1)
+        self._digests, self._digest_labels = agreed.index.to_numpy(np.uint64), agreed.to_numpy()
+        self._bags = sorted(set(bags))
+        try:
+            _storage.plain(self._classes.tree.classes)
+        except TypeError as error:
+            warnings.warn(str(error), stacklevel=3)
+
+    def _known_labels(self, texts: Iterable[str]) -> NDArray[np.intp]:
+        """The class number (N,) that training gave to each of these very texts, or -1."""
+        known = pd.Series(self._digest_labels, self._digests)
+        return known.reindex(digests(self._texts(texts)), fill_value=-1).to_numpy(np.intp)
+
+    def _read_input(self, texts: Any, y: Any, unlabelled: Any) -> tuple[list[str], list[str]]:
+        """The labelled and the unlabelled texts of a fit. It notes the names of the columns."""
+        names, self.label_names_ = _column_names(texts), _column_names(y)
+        self.text_name_ = names[0] if names and len(names) == 1 else names
+        if isinstance(texts, pd.DataFrame) and set(names or []) & set(self.label_names_ or []):
+            raise ValueError(f"The texts' columns {names} include the labels; leave those out.")
+        labelled = as_texts(texts)
+        try:
+            return labelled, as_texts(() if unlabelled is None else unlabelled, self.text_name_)
+        except (TypeError, ValueError) as error:
+            raise type(error)(f"In unlabelled: {error}") from None
+
+    def _open_encoder(self) -> Encoder | None:
+        return None if self.encoder is None else Encoder(self.encoder)
+
+    def _rng(self) -> np.random.Generator:
+        return np.random.default_rng(check_random_state(self.random_state).randint(2**31 - 1))
+
+    def _texts(self, texts: Any) -> list[str]:
+        check_is_fitted(self, "classes_")
+        return as_texts(texts, self.text_name_)
+
+    def _batches(self, texts: list[str]) -> Iterator[Blocks]:
+        """The features of a few texts at a time, so that they take little memory. Never none."""
+        size = min(BATCH, BATCH_ENTRIES // len(self.classes_))
+        with progress_bar("Reading", total=len(texts), show=self.progress) as bar:
+            for start in range(0, max(len(texts), 1), size):
+                yield self._read(texts[start : start + size])
+                bar.update(min(size, len(texts) - start))
+
+    def __sklearn_clone__(self) -> Self:
+        # An encoder object is shared, not copied: it may be large, and its embeddings are kept.
+        settings = self.get_params(deep=False)
+        encoder = settings.pop("encoder")
+        return type(self)(encoder, **{name: clone(v, safe=False) for name, v in settings.items()})
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.string, tags.input_tags.two_d_array = True, False
+        return tags
+
+
+def _column_names(table: Any) -> list[str] | None:
+    if isinstance(table, pd.DataFrame):
+        return [str(name) for name in table.columns]
+    return [str(table.name)] if isinstance(table, pd.Series) and table.name is not None else None

@@ -1,0 +1,69 @@
+"""The classes' names as texts, and the checks that they say something."""
+
+import re
+import traceback
+import warnings
+from collections import Counter
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bayestext._core.classes import Classes
+from bayestext._support.scripts import split_words
+
+# With a label of its own on nearly every row, so many classes are suspect, and so many refused.
+SUSPECT_CLASSES, REFUSED_CLASSES = 20, 1000
+
+
+def name_texts(classes: Classes) -> tuple[list[str], list[str]]:
+    """Two texts for each class: its own name, and its whole path's. A description joins both.
+
+    Examples
+    --------
+    >>> name_texts(Classes.of(np.array([("pets", "dog_food"), ("toys", "boardGames")])))
+    (['dog food', 'board Games'], ['pets dog food', 'toys board Games'])
+    """
+    own, whole = [], []
+    for path, description in zip(classes.tree.classes, classes.descriptions, strict=True):
+        names = [re.sub(r"_|(?<=[a-z]{2})(?=[A-Z][a-z])", " ", str(name)) for name in path]
+        own.append(description or names[-1])
+        whole.append(" ".join(names) + (f": {description}" if description else ""))
+    return own, whole
+
+
+def check_codes(classes: Classes, taught: NDArray[np.bool_]) -> None:
+    """Ask for descriptions if a class with no example (K,) has only a code: "A01", "topic 3"."""
+    own = name_texts(classes)[0]
+    words = [tuple(split_words(re.sub(r"\d", " ", name))) for name in own]
+    names_with = Counter(dict(zip(own, words, strict=True)).values())
+    is_code = np.array([not w or (len(w) == 1 and names_with[w] > 1) for w in words])
+    unknown = is_code & ~taught & np.equal(classes.descriptions, None)  # type: ignore[call-overload]
+    message = (
+        f"The classes {classes.labels[unknown][:5].tolist()} have no labelled text, and names that "
+        "are mere codes, so nothing says what belongs in them. Give each a description in "
+        "`classes`, or label some texts."
+    )
+    if unknown.all():
+        raise ValueError(message)
+    if unknown.any():
+        warnings.warn(message, stacklevel=3)
+
+
+def check_unlisted(classes: Classes, n_rows: int) -> None:
+    """Question classes that were found in y, if they look like IDs or have lost their names."""
+    if len(classes) > max(0.9 * n_rows, SUSPECT_CLASSES):
+        message = (
+            f"There are {len(classes):,} different labels in {n_rows:,} rows: is it an ID? Check "
+            "`labels`. If these are real classes, list them in `classes`."
+        )
+        if len(classes) > REFUSED_CLASSES:
+            raise ValueError(message)
+        warnings.warn(message, stacklevel=3)
+    # Nothing but the caller tells cross_val_predict's numbers from a user's own.
+    callers = {frame.name for frame in traceback.extract_stack()}
+    if "_fit_and_predict" in callers and isinstance(classes.tree.classes[0][-1], int):
+        warnings.warn(
+            "cross_val_predict replaces the labels by numbers, so the model cannot learn from "
+            "their names. Give it params={'classes': dict(enumerate(sorted(set(y))))}.",
+            stacklevel=3,
+        )
