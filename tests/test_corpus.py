@@ -139,6 +139,7 @@ def test_written_text_stays_text(tmp_path):
         (t, "s") for t in ["=head", *table["=head"]]
     ]
     write_table(table, tmp_path / "out.csv")
+    assert table.iloc[0, 0] == "=1+1"
     lines = (tmp_path / "out.csv").read_text("utf-8-sig").splitlines()
     assert lines[:4] == ["'=head,p", "'=1+1,-0.5", "'@x,1.0", "'-5 off,2.0"]
     with pytest.raises(ValueError, match=r"Row 2 .* \.csv"):
@@ -245,7 +246,8 @@ def test_labels_that_look_alike(tmp_path, other):
 
 
 @pytest.mark.parametrize("name", ["out.xlsx", "out.csv", "out.tsv"])
-def test_what_is_written_reads_back(tmp_path, name):
+def test_what_is_written_reads_back(tmp_path, name, monkeypatch):
+    monkeypatch.setattr("bayestext.corpus._write.BLOCK", 2)
     texts = ['"Fresh", she said', "a\tb", "two\nlines", "old\rMac", "file_x000D_name"]
     ids = pd.array([1, None, 3, 4, 2**60 + 1], "Int64")
     write_table(pd.DataFrame({"text": texts, "id": ids, "ok": np.ones(5, bool)}), tmp_path / name)

@@ -64,8 +64,9 @@ def test_a_readers_files_are_labelled_and_left_alone(run_all, tmp_path, text, si
 
 
 def test_one_example_a_class_gives_predictions_and_says_that_they_are_unchecked(run_all):
-    tickets([1, 1, 1]).to_csv("few.csv")
-    for folder in ("results-1", "results-2"):
+    for folder, sizes in {"results-1": [1, 1, 1], "results-2": [2, 1, 1]}.items():
+        table = tickets(sizes)
+        table.assign(Body=table["Body"] + " " + table["Subject"]).to_csv("few.csv")
         with pytest.raises(ValueError, match=f"{folder} are unchecked"):
             run_all(FILE="few.csv", TEXT="Body", LABELS="Team")
-        assert pd.read_excel(f"{folder}/labelled.xlsx")["predicted Team"].tolist() == list(WORDS)
+        assert pd.read_excel(f"{folder}/labelled.xlsx")["predicted Team"].equals(table["Team"])

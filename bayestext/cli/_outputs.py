@@ -28,7 +28,7 @@ def deliver(table: pd.DataFrame, args: Namespace) -> None:
             write(table, args.output, risky)
         remark(args, f"Wrote {len(table):,} rows to {args.output}.")
     else:
-        write_delimited(table, sys.stdout, ",", risky)
+        write_delimited(table, sys.stdout, risky)
     if guarded:
         remark(
             args,

@@ -4,7 +4,7 @@ import re
 import warnings
 import zlib
 from bisect import bisect_right
-from collections.abc import Iterable
+from collections.abc import Iterator
 from datetime import datetime
 from itertools import pairwise
 from pathlib import Path
@@ -28,6 +28,7 @@ from bayestext.corpus._cells import (
     as_table,
     check_bytes,
     check_cells,
+    key,
     lacking,
     listed,
     no_header,
@@ -43,30 +44,31 @@ type Rows = dict[int, dict[int, str]]  # the filled cells, by row and then by co
 class _Reader(ExcelReader):
     """What ``openpyxl.load_workbook`` uses, with the parts of a file that it changes or skips."""
 
-    def elements(self, part: str) -> Iterable[Any]:
+    def elements(self, part: str, *tags: str) -> Iterator[Any]:
+        """The elements of one part of the archive that have these tags, one at a time."""
         with self.archive.open(part) as source:
-            for _, element in progress_bar("Reading", iterparse(source)):
+            found = (element for _, element in iterparse(source) if element.tag in tags)
+            for element in progress_bar("Reading", found):
                 yield element
-                if element.tag in (XML + "si", XML + "row"):
-                    element.clear()
+                element.clear()
 
     def read_strings(self) -> None:
         """Keep the escapes. openpyxl drops the one that tells the text "_x000D_" from a return."""
         if part := self.package.find(SHARED_STRINGS):
-            strings = (e for e in self.elements(part.PartName[1:]) if e.tag == XML + "si")
+            strings = self.elements(part.PartName.removeprefix("/"), XML + "si")
             self.shared_strings = [Text.from_tree(string).content for string in strings]
 
     def merges_and_formulas(self, title: str) -> tuple[list[str], list[str]]:
         """The addresses of a sheet's merged ranges, and of its formulas that have no result."""
         parts = {sheet.name: link.target for sheet, link in self.parser.find_sheets()}
         merges, formulas = [], []
-        for element in self.elements(parts[title]):
+        for element in self.elements(parts[title], XML + "mergeCell", XML + "row"):
             if element.tag == XML + "mergeCell":
                 merges.append(element.get("ref"))
-            elif element.find(XML + "f") is not None:
-                result = element.findtext(XML + "v")
-                if result is None or (result == "" and element.get("t") != "str"):
-                    formulas.append(element.get("r"))
+            for cell in element.iterfind(f"{XML}c[{XML}f]"):  # a row's cells that hold a formula
+                result = cell.findtext(XML + "v")
+                if result is None or (result == "" and cell.get("t") != "str"):
+                    formulas.append(cell.get("r"))
         return merges, formulas
 
 
@@ -153,8 +155,8 @@ def read_workbook(path: Path, wanted: Wanted, name: str | None) -> pd.DataFrame:
                 rows[number][column] = value
     if formulas:
         message = f"{path.name} has formulas with no stored value, in {listed(formulas, 5)}."
-        headings = [header.get(coordinate_to_tuple(cell)[1], "") for cell in formulas]
-        if len(lacking(set(headings), wanted)) < len(wanted):
+        headings = {header.get(coordinate_to_tuple(cell)[1], "") for cell in formulas if cell}
+        if set(map(key, headings)) & set(map(key, wanted)):
             raise ValueError(f"{message} {SAVE_AGAIN}")
         warnings.warn(f"{message} They are read as blank.", stacklevel=4)
 

@@ -8,7 +8,7 @@ from decimal import Decimal
 from itertools import chain
 from numbers import Integral, Real
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 import numpy as np
 import openpyxl
@@ -22,9 +22,12 @@ from bayestext.corpus._cells import Typed
 
 SHEET_ROWS, SHEET_COLUMNS, CELL_LENGTH = 1_048_576, 16_384, 32_767
 NARROWEST, WIDEST = 8, 60  # a column, in characters
+BLOCK = 50_000  # rows of CSV between signs of life
 _NOT_TEXT = re.compile(r"[\ud800-\udfff\ufffe\uffff]")
 # Excel spells a control character as _x000D_, and so too an underscore that might begin one.
 _TO_ESCAPE = re.compile(r"[\x00-\x08\x0b-\x1f]|_(?=x[0-9A-Fa-f]{4})")
+
+type Risky = Callable[[object], bool]  # whether a cell of a CSV file needs an apostrophe
 
 
 def like_a_formula(cell: object) -> bool:
@@ -93,34 +96,36 @@ def _write_workbook(table: pd.DataFrame, path: Path) -> None:
 
 
 def write_delimited(
-    table: pd.DataFrame, file: Any, separator: str, risky: Callable[[object], bool]
+    table: pd.DataFrame, file: TextIO, risky: Risky, separator: str = ",", ending: str = "\n"
 ) -> None:
-    """Write CSV to a path or a stream, with an apostrophe before each risky cell."""
+    """Write CSV to an open file, with an apostrophe before each risky cell."""
 
     def guard(cell: object) -> object:
         return f"'{cell}" if risky(cell) else cell
 
-    guarded = table.rename(columns=guard)
-    for position, (_, column) in enumerate(table.items()):
-        if column.dtype.kind in "OU":
-            guarded.isetitem(position, pd.Series(map(guard, column), table.index, object))
-    ending = "\r\n" if isinstance(file, Path) else "\n"  # csv then quotes a lone \r in a cell
-    try:
-        guarded.to_csv(
-            file, sep=separator, index=False, encoding="utf-8-sig", lineterminator=ending
-        )
-    except UnicodeEncodeError as error:
-        raise ValueError(
-            f"A cell holds {error.object[error.start]!a}, which {error.encoding} cannot store, in "
-            f"{error.object[:200].strip()!a}. Remove that character."
-        ) from None
+    table = table.rename(columns=guard)
+    file.write(table.head(0).to_csv(sep=separator, index=False, lineterminator=ending))
+    for start in progress_bar("Writing", range(0, len(table), BLOCK)):
+        block = table.iloc[start : start + BLOCK]
+        for position, (_, column) in enumerate(block.items()):
+            if column.dtype.kind in "OU":
+                block.isetitem(position, pd.Series(map(guard, column), block.index, object))
+        block.to_csv(file, sep=separator, header=False, index=False, lineterminator=ending)
 
 
-def write(table: pd.DataFrame, path: Path, risky: Callable[[object], bool]) -> None:
+def write(table: pd.DataFrame, path: Path, risky: Risky) -> None:
     """Write the format that the name says, and replace an old file only by a complete one."""
     check_format(path)
     with replacing(path) as draft:
         if path.suffix.lower() == ".xlsx":
             _write_workbook(table, draft)
-        else:
-            write_delimited(table, draft, "," if path.suffix.lower() == ".csv" else "\t", risky)
+            return
+        try:
+            with draft.open("w", encoding="utf-8-sig", newline="") as file:
+                separator = "," if path.suffix.lower() == ".csv" else "\t"
+                write_delimited(table, file, risky, separator, "\r\n")
+        except UnicodeEncodeError as error:
+            raise ValueError(
+                f"A cell holds {error.object[error.start]!a}, which UTF-8 cannot store, in "
+                f"{error.object[:200].strip()!a}. Remove that character."
+            ) from None
