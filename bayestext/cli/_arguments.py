@@ -59,8 +59,9 @@ _COUNT = {"type": _number(int, 0, float("inf"), "a whole number above 0"), "meta
 ARGUMENTS: dict[str, dict[str, Any]] = {
     "MODEL": _WORD | {"metavar": "MODEL", "help": "a file written by train"},
     "FILE": _WORD | {"metavar": "FILE", "help": "a CSV, TSV, xlsx, JSON Lines or fastText file"},
-    "--text": _COLUMNS | {"help": "one or more, of texts (default: the model's, or text)"},
-    "--labels": _COLUMNS | {"help": "one or more, top first (default: the model's, or label)"},
+    "--text": _COLUMNS | {"help": "the column(s) of texts (default: the model's, or text)"},
+    "--labels": _COLUMNS
+    | {"help": "one column, or several, top level first (default: the model's, or label)"},
     "--encoder": {
         "metavar": "NAME",
         "help": "use the meaning of texts as well as their words: minilm, a hub name or a folder",
