@@ -81,9 +81,10 @@ def softmax_model(
             scale = pm.HalfNormal("scale", LOGIT_SPREAD / row_norm, shape=shape)
         if prior == "taxonomy":
             factor = taxonomy_factor(taxonomy, scale)
+        elif prior == "correlated":
+            factor = correlated_factor(n_classes, scale)
         else:
-            make = {"independent": independent_factor, "correlated": correlated_factor}[prior]
-            factor = make(n_classes, scale)
+            factor = independent_factor(n_classes, scale)
         noise = pm.Normal("noise", shape=(X.shape[1], factor.type.shape[0]))
         pm.Deterministic("factor", factor)
         pm.Potential("likelihood", fused_log_likelihood(X, noise, factor, labels))

@@ -13,7 +13,7 @@ from scipy import sparse
 
 __all__ = ["rotate"]
 
-LEADING = 64
+LEADING = 64  # the strongest directions, which stay apart so that each can have its own mass
 
 
 class Rotation(NamedTuple):
@@ -26,7 +26,7 @@ class Rotation(NamedTuple):
 def _spectrum(gram: NDArray[np.floating]) -> tuple[NDArray[np.floating], NDArray[np.floating]]:
     """U (N, R) and S (R,) of the singular value decomposition, largest first, from X @ X.T."""
     squares, U = np.linalg.eigh(gram)
-    keep = np.flatnonzero(squares > 1e-10 * squares[-1])[::-1]
+    keep = np.flatnonzero(squares > 1e-10 * squares[-1])[::-1]  # the rest are rounding error
     return U[:, keep], np.sqrt(squares[keep])
 
 

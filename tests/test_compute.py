@@ -1,3 +1,4 @@
+import errno
 import os
 import pickle
 import runpy
@@ -14,8 +15,10 @@ from scipy import sparse, special
 from sklearn.pipeline import make_pipeline
 
 import bayestext
+from bayestext._core.compute.jit import while_compiling
 from bayestext._core.compute.likelihood import likelihood_for
 from bayestext._core.problem import Problem
+from bayestext._support.replace import replacing
 
 PACKAGE = Path(bayestext.__file__).parent
 LOOP = """
@@ -97,3 +100,61 @@ def test_it_works_with_nowhere_to_write_a_cache(tmp_path, monkeypatch):
     (tmp_path / "loop.py").write_text(LOOP)
     pick = runpy.run_path(str(tmp_path / "loop.py"))["pick"]
     assert pick(1.0, 2.0) == 2 and pick.stats.cache_path is None
+
+
+@pytest.fixture
+def new_loop(tmp_path, monkeypatch):
+    """Defines the loop afresh, as a new process would, with its cache in ``tmp_path``."""
+    monkeypatch.setattr("numba.config.CACHE_DIR", str(tmp_path))
+    (tmp_path / "loop.py").write_text(LOOP)
+    return lambda: runpy.run_path(str(tmp_path / "loop.py"), run_name="__main__")["pick"]
+
+
+@pytest.mark.parametrize("pattern", ["*.nbi", "*.nbc"])
+@pytest.mark.parametrize("kept", [0, 0.5])
+def test_a_cut_cache_file_is_named_and_mended(new_loop, tmp_path, pattern, kept):
+    new_loop()(1.0, 2.0)
+    (file,) = tmp_path.rglob(pattern)
+    os.truncate(file, int(kept * file.stat().st_size))
+    with pytest.warns(UserWarning, match="is damaged") as caught:
+        assert new_loop()(1.0, 2.0) == 2
+    assert len(caught) == 1 and str(file.parent) in str(caught[0].message)
+    pick = new_loop()
+    assert pick(1.0, 2.0) == 2 and pick.stats.cache_hits
+
+
+def test_a_full_disk_is_named_and_stops_nothing(new_loop, tmp_path, monkeypatch):
+    def full(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr("numba.core.caching.IndexDataCacheFile._open_for_write", full)
+    with pytest.warns(UserWarning, match="Free some space, or set NUMBA_CACHE_DIR") as caught:
+        assert new_loop()(1.0, 2.0) == 2
+    assert len(caught) == 1 and str(tmp_path) in str(caught[0].message)
+
+
+def test_there_is_a_sign_of_life_only_while_really_compiling(new_loop):
+    ticks = []
+    for compiles in (True, False):
+        ticks.clear()
+        with while_compiling(lambda: ticks.append(1)):
+            new_loop()(1.0, 2.0)
+        assert bool(ticks) == compiles
+
+
+def test_a_new_file_gets_the_usual_rights_and_an_old_one_keeps_its_own(tmp_path):
+    usual, path = tmp_path / "usual", tmp_path / ("long" * 62 + ".csv")
+    usual.touch()
+    with replacing(path) as draft:
+        assert draft.parent == tmp_path  # on Windows a file has the rights of its first folder
+        draft.write_text("one")
+    assert path.stat().st_mode == usual.stat().st_mode
+    path.chmod(0o600)
+    private = path.stat().st_mode
+    with replacing(path) as draft:
+        assert draft.stat().st_mode == private
+        draft.write_text("two")
+    with pytest.raises(KeyboardInterrupt), replacing(path):
+        raise KeyboardInterrupt
+    assert (path.stat().st_mode, path.read_text()) == (private, "two")
+    assert set(tmp_path.iterdir()) == {usual, path}

@@ -6,14 +6,17 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse
+from sklearn.exceptions import ConvergenceWarning
 
 from bayestext._core.compute.kernels import kernel_for
+from bayestext._core.mode import find_mode
 from bayestext._core.prior import named_prior
 from bayestext._core.problem import Problem
 from bayestext.likelihood import fused_log_likelihood
-from bayestext.models import softmax_model, taxonomy_factor
-from bayestext.sampling._density import density_for
-from bayestext.softmax import center_covariance, log_likelihood, softmax
+from bayestext.models import softmax_model
+from bayestext.sampling import sample_posterior
+from bayestext.sampling._density import CorrelatedDensity, Density
+from bayestext.softmax import center_classes, center_covariance, log_likelihood, softmax
 from bayestext.taxonomy import Taxonomy
 
 TREE = Taxonomy([("a", "x", "1"), ("a", "x", "2"), ("a", "y"), ("b", "z", "3")])
@@ -69,6 +72,10 @@ def test_value_and_gradients_agree_with_plain_pymc(simulate, dense):
         ours(point[0], point[1][:2])
 
 
+def density_for(problem, prior):
+    return (CorrelatedDensity if prior.correlated else Density)(problem, prior)
+
+
 def in_pymc_terms(density, point):
     """A point of the sampler as the values of softmax_model's variables."""
     theta = point[density.n_noise :].astype(float)
@@ -76,8 +83,8 @@ def in_pymc_terms(density, point):
     values["scale_log__"] = np.squeeze(theta[: density.n_scales])
     if density.prior.correlated:
         raw = density.describe(point)["raw_covariance"]
-        size = np.exp(2 * theta[1]) / (density.Q[0] @ raw @ density.Q[0])
-        cholesky = np.linalg.cholesky(size * raw)
+        size = density._root(point)[1] / density.scales(point)[0]
+        cholesky = np.linalg.cholesky(size**2 * raw)
         np.fill_diagonal(cholesky, np.log(cholesky.diagonal()))
         values["lkj_cholesky-cov-packed__"] = cholesky[np.tril_indices(len(raw))]
     return values
@@ -131,6 +138,16 @@ def test_the_samplers_gradient_and_curvature_are_its_densitys(simulate, prior, n
     assert np.allclose(density.curvature(point), bends, rtol=2e-3, atol=2e-3)
 
 
-def test_the_sampler_and_the_fast_fit_share_one_taxonomy_prior():
-    factor = taxonomy_factor(TREE, np.array([3.0, 2.0, 1.0])).eval(mode="FAST_COMPILE")
-    assert np.allclose(factor.T @ factor, center_covariance(TREE.covariance([3, 2, 1])))
+def test_the_sampler_the_fast_fit_and_pymc_share_one_taxonomy_prior():
+    X, y, scales = np.eye(4), np.arange(4), np.array([3.0, 2.0, 1.0])
+    paths, expected = [TREE.classes[k] for k in y], center_covariance(TREE.covariance(scales))
+    with pytest.warns(ConvergenceWarning):
+        trace = sample_posterior(X, paths, scale=scales, draws=5, tune=5, chains=2, seed=0)
+    assert np.allclose(trace.posterior["covariance"], expected, atol=1e-4)
+    factor = softmax_model(X, y, TREE, "taxonomy", scale=scales)["factor"].eval(mode="FAST_COMPILE")
+    assert np.allclose(factor.T @ factor, expected)
+
+    # At the mode, each word's weights are the prior's covariance times the likelihood's gradient.
+    problem, prior = Problem((X,), y, 4, np.ones(4)), named_prior("taxonomy", TREE, scales)
+    mode = find_mode(problem, prior, tolerance=1e-8)
+    assert np.allclose(center_classes(mode), (np.eye(4) - softmax(mode)) @ expected, atol=0.02)

@@ -1,27 +1,27 @@
 import pickle
-from dataclasses import replace
 
 import arviz as az
 import numpy as np
 import pymc as pm
+import pytensor.tensor as pt
 import pytest
 import xarray as xr
 from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
 
 from bayestext import BayesianSoftmaxClassifier
-from bayestext._core import mode
+from bayestext._core.mode import find_mode
 from bayestext._core.prior import named_prior
-from bayestext._core.problem import Problem, with_intercept
+from bayestext._core.problem import Problem
 from bayestext.posterior import (
     add_log_likelihood,
     diagnose,
     predict_proba,
     top_words,
     warn_if_unconverged,
+    weight_summary,
 )
 from bayestext.rotation import rotate, spectral_rotation
-from bayestext.sampling import _exact as exact
 from bayestext.sampling import sample, sample_posterior
 from bayestext.sampling._hmc import Chain
 from bayestext.softmax import center_classes, center_covariance, softmax
@@ -219,7 +219,10 @@ def test_a_correlated_prior_over_ten_classes_finds_the_related_pairs(simulate):
 
 
 @pytest.mark.parametrize("spectral_power", [None, 0.5])
-def test_the_estimator_samples_from_two_rows_and_warns_of_a_short_run(spectral_power, capsys):
+def test_the_estimator_samples_from_two_rows_and_warns_of_a_short_run(
+    spectral_power, capsys, monkeypatch
+):
+    monkeypatch.setattr("bayestext._support.progress.QUIET_SECONDS", 0)
     X = np.array([[1.0, 0, 0], [0, 1, 0]])
     settings = {"draws": 150, "chains": 2, "spectral_power": spectral_power, "random_state": 0}
     model = BayesianSoftmaxClassifier(inference="nuts", **settings)
@@ -252,22 +255,130 @@ def test_impossible_runs_are_refused(settings, error, message):
         sample_posterior(np.eye(3), [0, 1, 2], **settings)
 
 
-def test_both_engines_agree_when_given_one_problem_and_one_prior(simulate):
-    """With many rows the posterior is nearly normal, so the mode's answers should be the draws'."""
-    rng, tree = np.random.default_rng(0), Taxonomy([("a", "x"), ("a", "y"), ("b", "x"), ("b", "y")])
-    words, y, _ = simulate(1500, 8, 2 * np.eye(4), density=0.2)
-    blocks = with_intercept(rng.normal(size=(1500, 2)), words)
-    problem = Problem(blocks, y, 4, rng.choice([0, 1, 2], 1500) * 1.0)
-    means, scales = (rng.normal(size=(2, 4)), None, None), (0.05, rng.uniform(0.2, 1, 8), 0.5)
-    prior = replace(named_prior("taxonomy", tree, [1.0, 0.5]), means=means, column_scales=scales)
-    quick = mode.fit(problem, prior, rng, tolerance=1e-8)
-    drawn = exact.fit(problem, prior, rng, exact.Run(chains=2, progress=False))
+def test_with_many_rows_the_mean_is_the_mode_under_the_same_prior(simulate):
+    tree = Taxonomy([("a", "x"), ("a", "y"), ("b", "x"), ("b", "y")])
+    X, y, _ = simulate(1500, 8, 2 * np.eye(4), density=0.2)
+    counts, scales = np.random.default_rng(0).choice([0.0, 1, 2], 1500), [1.0, 0.5]
+    problem = Problem((sparse.hstack([X, np.ones((1500, 1))], format="csr"),), y, 4, counts)
+    mode = find_mode(problem, named_prior("taxonomy", tree, scales), tolerance=1e-8)
+    settings = {"scale": scales, "constant": 1.0, "sample_weight": counts, "chains": 2}
+    trace = sample_posterior(X, np.array(tree.classes)[y], **settings, **QUIET)
+    assert np.allclose(weight_summary(trace)["mean"], center_classes(mode)[:-1], atol=0.04)
 
-    assert np.allclose(quick.predict_proba(blocks), drawn.predict_proba(blocks[:-1]), atol=0.025)
-    assert np.allclose(quick.mean()[:-1], drawn.mean(), atol=0.04)
-    entries = np.repeat(np.arange(2, 10), 4), np.tile(np.arange(4), 8)
-    ends = [engine.intervals(*entries, 0.9) for engine in (quick, drawn)]
-    assert np.allclose(*(end["upper"] - end["lower"] for end in ends), rtol=0.3)
+
+@short_run
+def test_with_no_evidence_the_correlated_sampler_draws_from_the_lkj_prior():
+    K, settings = 4, {"scale": 1.0, "constant": 0.0, "chains": 2, "draws": 1200, "tune": 100}
+    trace = sample_posterior(np.zeros((K, 1)), range(K), "correlated", **settings, **QUIET)
+    raw = trace.posterior["raw_covariance"].values.reshape(-1, K, K)
+    sds, (i, j) = np.sqrt(raw.diagonal(axis1=1, axis2=2)), np.triu_indices(K, 1)
+    correlations = raw[:, i, j] / sds[:, i] / sds[:, j]
+    assert np.allclose(correlations.mean(axis=0), 0, atol=0.05)
+    assert np.allclose(correlations.std(axis=0), (K + 3) ** -0.5, rtol=0.08)
+    assert np.allclose(np.log(sds[:, i] / sds[:, j]).std(axis=0), 0.3 * 2**0.5, rtol=0.08)
+    assert not trace.sample_stats["diverging"].any()
+
+
+def logits_of(trace, X):
+    weights, intercept = (trace.posterior[name].values for name in ("weights", "intercept"))
+    return X @ weights + intercept[:, :, None]
+
+
+@short_run
+@pytest.mark.parametrize(
+    ("labels", "parents"),
+    [
+        (["ant", "b/c", "c"], {"ant": "z", "b/c": "a", "c": ("a", "b")}),
+        ([2, 10, 11], {2: "z", 10: "a", 11: None}),
+        ([False, True], {False: "z", True: "a"}),
+        (["a/x", "b\\", "x"], None),
+        ([("a", "x"), ("b",), ("c", "x")], None),
+    ],
+)
+def test_the_log_likelihood_takes_the_labels_that_fit_took(labels, parents):
+    numbers = np.arange(6)[::-1] % len(labels)
+    X, y = np.eye(6), [labels[k] for k in numbers]
+    run = {"draws": 5, "tune": 5, "chains": 2, "random_state": 0}
+    trace = BayesianSoftmaxClassifier(inference="nuts", parents=parents, **run).fit(X, y).posterior_
+    expected = np.log(softmax(logits_of(trace, X)))[..., range(6), numbers]
+    assert np.allclose(add_log_likelihood(trace, X, y).log_likelihood["y"], expected, atol=1e-4)
+
+
+@short_run
+def test_an_offset_is_asked_for_and_the_log_likelihood_is_the_one_that_was_fitted(tmp_path):
+    X, y, counts = np.eye(4), [0, 1, 2, 0], np.array([1, 2, 0.5, 0])
+    offset, run = 3 * np.eye(3)[y], {"draws": 5, "tune": 5, "chains": 2, **QUIET}
+    sample_posterior(X, y, offset=offset, sample_weight=counts, **run).to_netcdf(tmp_path / "t.nc")
+    trace = xr.load_datatree(tmp_path / "t.nc").sel(draw=slice(1, None))
+    with pytest.raises(ValueError, match=r"offset=, of shape \(4, 3\), or offset=0"):
+        predict_proba(trace, X)
+    for given in (0, offset):
+        p = softmax(logits_of(trace, X) + given)
+        assert np.allclose(predict_proba(trace, X, offset=given), p.mean(axis=(0, 1)), atol=1e-5)
+    values = add_log_likelihood(trace, X, y).log_likelihood["y"]
+    assert np.allclose(values, counts * np.log(p[..., range(4), y]), atol=1e-4)
+    with pytest.raises(ValueError, match="its own 4 rows"):
+        add_log_likelihood(trace, X[:3], y[:3])
+    assert predict_proba(sample_posterior(X, y, offset=0 * offset, **run), X).shape == (4, 3)
+
+
+def own_trace(dims=None, coords=None, **variables):
+    return az.from_dict({"posterior": variables}, dims=dims, coords=coords)
+
+
+@pytest.mark.parametrize("form", ["factor", "weights", "named", "transposed"])
+@pytest.mark.parametrize("with_intercept", [False, True])
+def test_a_readers_own_model_can_be_read(form, with_intercept):
+    rng, y = np.random.default_rng(0), np.array([2, 0, 2, 0])
+    noise, factor = rng.normal(size=(2, 30, 5, 2)), rng.normal(size=(2, 30, 2, 3))
+    X, weights, intercept = rng.normal(size=(4, 5)), noise @ factor, np.zeros((2, 30, 3))
+    words, classes, extra = range(5), range(3), {}
+    if with_intercept:
+        extra["intercept"] = intercept = rng.normal(size=(2, 30, 3))
+    if form == "factor":
+        trace = own_trace(noise=noise, factor=factor, **extra)
+    elif form == "weights":
+        trace = own_trace(weights=weights, **extra)
+    elif form == "transposed":
+        trace = own_trace({"weights": ["class_name", "word"]}, weights=weights.mT, **extra)
+    else:
+        words, classes = list("abcde"), ["sun", "moon", "star"]
+        coords = {"term": words, "topic": classes}
+        trace = own_trace({"weights": list(coords)}, coords, weights=weights, **extra)
+
+    p = softmax(X @ weights + intercept[:, :, None])
+    assert np.allclose(predict_proba(trace, X), p.mean(axis=(0, 1)))
+    for labels in (y, np.array(classes)[y]):
+        values = add_log_likelihood(trace, X, labels).log_likelihood["y"]
+        assert np.allclose(values, np.log(p[..., range(4), y]))
+    mean = center_classes(weights).mean(axis=(0, 1))
+    assert np.allclose(weight_summary(trace)["mean"], mean)
+    best = [(classes[k], words[d]) for k, d in enumerate(mean.argmax(axis=0))]
+    assert top_words(trace, 1).index.tolist() == best
+    assert set(diagnose(trace).index) == set(trace.posterior)
+
+
+def test_a_model_that_lacks_something_is_told_what_and_the_advice_works():
+    X, factor = np.eye(5), np.eye(2, 3)
+    with pm.Model():
+        pm.Normal("noise", shape=(5, 2))
+        lacking = xr.DataTree.from_dict({"posterior": prior_draws()})
+        pm.Deterministic("factor", pt.as_tensor(factor))
+        whole = xr.DataTree.from_dict({"posterior": prior_draws()})
+    for call in (top_words, weight_summary, lambda trace: predict_proba(trace, X)):
+        with pytest.raises(ValueError, match=r"has \['noise'\]. Add pm.Deterministic\('factor'"):
+            call(lacking)
+    expected = softmax(whole.posterior["noise"].values @ factor).mean(axis=(0, 1))
+    assert np.allclose(predict_proba(whole, X), expected)
+    with pytest.raises(ValueError, match=r"4 columns.*5 words.*constant column"):
+        predict_proba(whole, X[:, :4])
+    with pytest.warns(UserWarning, match="'bias' is left out.*name it 'intercept'"):
+        predict_proba(own_trace(weights=np.ones((1, 4, 5, 3)), bias=np.ones((1, 4, 3))), X)
+
+
+def prior_draws():
+    quick = {"mode": "FAST_COMPILE"}
+    return pm.sample_prior_predictive(10, random_seed=0, compile_kwargs=quick).prior.to_dataset()
 
 
 @short_run

@@ -148,6 +148,7 @@ def _search(
     tick: Callable[[], object],
 ) -> Floats:
     """The mode (D, K) when every column has the same prior."""
+    from bayestext._core.compute.jit import while_compiling
     from bayestext._core.compute.likelihood import likelihood_for
 
     likelihood = likelihood_for(problem)
@@ -168,7 +169,9 @@ def _search(
 
     start = np.zeros_like(curvature) if start is None else prior.magnify(start)
     start[pivot] += np.einsum("dk,dk->k", shares, start)
-    found = minimize(objective, start.reshape(-1), np.reciprocal(curvature).reshape(-1), tolerance)
+    inverse_curvature = np.reciprocal(curvature).reshape(-1)
+    with while_compiling(tick):
+        found = minimize(objective, start.reshape(-1), inverse_curvature, tolerance)
     mode = found.reshape(curvature.shape)
     mode[pivot] -= np.einsum("dk,dk->k", shares, mode)
     return prior.shrink(mode)

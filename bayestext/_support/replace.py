@@ -1,8 +1,8 @@
 """Replace a file only by a complete one."""
 
 import os
+import secrets
 import shutil
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -24,11 +24,15 @@ def writable(path: str | Path) -> Path:
 def replacing(path: str | Path) -> Iterator[Path]:
     """Yield a path to write to. What is written there becomes ``path``, unless the block fails."""
     target = writable(path)
-    with tempfile.TemporaryDirectory(prefix=".writing-", dir=target.parent) as folder:
-        draft = Path(folder, target.name)
+    # Not by tempfile: what that makes is private to its owner, and stays so when it is moved.
+    draft = target.with_name(f".writing-{secrets.token_hex(8)}{target.suffix}")
+    draft.touch(exist_ok=False)
+    try:
+        if target.exists():
+            shutil.copymode(target, draft)
         yield draft
         with draft.open("rb+") as file:
             os.fsync(file.fileno())
-        if target.exists():
-            shutil.copymode(target, draft)
         draft.replace(target)
+    finally:
+        draft.unlink(missing_ok=True)

@@ -3,24 +3,20 @@
 import time
 import warnings
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import xarray as xr
 from joblib import cpu_count
 from threadpoolctl import threadpool_limits
-from tqdm.auto import tqdm
 
 from bayestext._core.classes import read_classes
-from bayestext._core.prior import Prior, named_prior, resolve_prior
-from bayestext._core.problem import Problem, with_intercept
-from bayestext._support.checks import (
-    as_features,
-    as_weights,
-    check_weights,
-)
-from bayestext.sampling import _exact as exact
+from bayestext._core.prior import named_prior, resolve_prior
+from bayestext._core.problem import Problem
+from bayestext._support.checks import as_features, as_weights, check_weights
+from bayestext._support.progress import progress_bar
+from bayestext.posterior import as_offset
+from bayestext.sampling._exact import sample_problem
 
 if TYPE_CHECKING:
     import pymc as pm
@@ -67,9 +63,8 @@ def sample(
     defaults = {"cores": min(chains, cpu_count()), "save_warmup": False, "progress_bar": False}
     before = time.perf_counter()
     compiled = compile_model(model) if isinstance(model, pm.Model) else model
-    quiet = {} if progress else {"disable": True}
-    start = time.perf_counter()
-    with threadpool_limits(1), tqdm(total=chains * (tune + draws), desc="NUTS", **quiet) as bar:
+    start, total = time.perf_counter(), chains * (tune + draws)
+    with threadpool_limits(1), progress_bar("NUTS", total=total, show=progress) as bar:
         trace = nutpie.sample(
             compiled,
             draws=draws,
@@ -79,8 +74,8 @@ def sample(
             progress_callback=lambda runs: bar.update(sum(r.finished_draws for r in runs) - bar.n),
             **defaults | options,
         )
-        bar.update(chains * (tune + draws) - bar.n)
-    if (n_drawn := int(trace.sample_stats["n_steps"].astype(bool).sum())) < chains * draws:
+    n_drawn = np.count_nonzero(trace.sample_stats["n_steps"])
+    if n_drawn < chains * draws:  # nutpie swallows a Ctrl-C, and returns what it has
         raise KeyboardInterrupt(f"Sampling stopped after {n_drawn} of {chains * draws} draws.")
     trace.attrs = {"compile_seconds": start - before, "sample_seconds": time.perf_counter() - start}
     return trace
@@ -131,7 +126,8 @@ def sample_posterior(
     sample_weight
         How many times each row (N,) counts.
     offset
-        Known logits (N, K) that are added to the training rows' own. Predictions leave them out.
+        Known logits (N, K) that are added to the rows' own. ``predict_proba`` then asks for those
+        of the new rows.
     draws, tune, chains
         The draws kept in each chain, the warm-up draws before them, and the number of chains.
     thin
@@ -151,17 +147,17 @@ def sample_posterior(
         (class_name) and ``covariance`` (class_name, other_class), all centred over the classes,
         and ``scale`` if that is learned. The correlated prior adds ``raw_covariance``, which is
         not centred, and so mostly shows the prior. After a rotation the weights are computed when
-        they are read, so select words first.
+        they are read, so select words first. Any offset and row weights are in ``constant_data``.
     """
     X = as_features(X)
     n_rows, n_words = X.shape
     classes, labels = read_classes(y, n_rows)
-    taxonomy = classes.tree
-    check_weights(weights := as_weights(sample_weight, n_rows), labels)
+    taxonomy, weights = classes.tree, as_weights(sample_weight, n_rows)
+    check_weights(weights, labels)
     if words is not None and len(words) != n_words:
         raise ValueError(f"X has {n_words} columns but words names {len(words)}.")
-    if offset is not None and not np.isfinite(offset := np.asarray(offset, float)).all():
-        raise ValueError("offset contains NaN or infinity.")
+    if offset is not None:
+        offset = as_offset(offset, (n_rows, len(taxonomy.classes)))
     return sample_problem(
         Problem((X,), labels, len(taxonomy.classes), weights, offset),
         named_prior(resolve_prior(prior, taxonomy), taxonomy, scale),
@@ -177,29 +173,3 @@ def sample_posterior(
         until_converged=until_converged,
         progress=progress,
     )
-
-
-def sample_problem(
-    problem: Problem,
-    prior: Prior,
-    *,
-    words: Sequence | None,
-    names: Sequence,
-    constant: float | None = None,
-    spectral_power: float | None = None,
-    seed: int | None = None,
-    **run: Any,
-) -> xr.DataTree:
-    """Sample a checked problem of one block, with an intercept and the prior in its units."""
-    (X,) = problem.blocks
-    row_norm = float(np.sqrt(np.average((X * X).sum(axis=1), weights=problem.weights))) or 1.0
-    scales = 1.0, row_norm if constant is None else constant
-    return exact.fit(
-        replace(problem, blocks=with_intercept(X)),
-        replace(prior, spread=prior.spread / row_norm, column_scales=scales),
-        np.random.default_rng(seed),
-        exact.Run(**run),
-        words=words,
-        names=names,
-        spectral_power=spectral_power,
-    ).trace

@@ -5,27 +5,30 @@ the noise, and then the few numbers ``theta`` that make the factor. ``bayestext.
 same models in PyMC, and the tests hold the two together.
 """
 
+from itertools import pairwise
+
 import numpy as np
 from numpy.typing import NDArray
 from scipy.linalg.lapack import dsyevd
 
 from bayestext._core.compute import Floats
-from bayestext._core.compute.correlated import back_to_theta, symmetric_root, visible_covariance
+from bayestext._core.compute.correlated import back_to_logarithm, square_root
 from bayestext._core.compute.likelihood import FEW_CLASSES, likelihood_for
 from bayestext._core.prior import Prior
-from bayestext._core.problem import Problem, logits
+from bayestext._core.problem import Problem
 from bayestext.softmax import contrast_basis, softmax
 
 
 class Density:
     """A prior whose factors are known. Theta is the logarithms of their scales, if those are not.
 
-    The problem is standardised: its columns all have the same prior, with a mean of zero.
+    The problem has one block, whose columns all have the same prior, with a mean of zero.
     """
 
     def __init__(self, problem: Problem, prior: Prior):
         self.problem, self.prior, self.likelihood = problem, prior, likelihood_for(problem)
-        self.squares = [block * block for block in problem.blocks]
+        (self.X,) = problem.blocks
+        self.squares = self.X * self.X
         self.n_scales = 0 if prior.scales else len(prior.factors)
         self.n_theta = self.n_scales
         # An identity needs no product. But among few classes the product is cheap, and it is
@@ -35,14 +38,13 @@ class Density:
         self.identity = [np.array_equal(f, np.eye(K)) for f in self.factors]
         if self.identity[-1] and (K <= FEW_CLASSES or prior.correlated):
             self.factors[-1], self.identity[-1] = contrast_basis(K).astype(np.float32), False
-        self.n_columns = problem.columns[-1].stop
+        self.n_columns = self.X.shape[1]
         self.edges = (self.n_columns * np.cumsum([0, *map(len, self.factors)])).tolist()
         self.n_noise = self.edges[-1]
 
     def noise(self, point: Floats) -> list[Floats]:
         """Views (D, M) of each factor's noise."""
-        ends = zip(self.edges, self.edges[1:], strict=False)
-        return [point[start:stop].reshape(self.n_columns, -1) for start, stop in ends]
+        return [point[a:b].reshape(self.n_columns, -1) for a, b in pairwise(self.edges)]
 
     def scales(self, point: Floats) -> list[float]:
         """Each factor's scale."""
@@ -90,20 +92,20 @@ class Density:
         """How sharply the log-likelihood bends along each element of the noise."""
         problem, parts = self.problem, []
         offset = 0 if problem.offset is None else problem.offset
-        p = softmax(logits(problem.blocks, self.weights(point)) + offset)
+        p = softmax(self.X.astype(np.float32) @ self.weights(point) + offset)
         for factor in self.scaled_factors(point):
             variance = problem.weights[:, None] * (p @ (factor**2).T - (p @ factor.T) ** 2)
-            parts += [(squares.T @ variance).ravel() for squares in self.squares]
+            parts.append((self.squares.T @ variance).ravel())
         return np.maximum(np.concatenate(parts), 0).astype(np.float32)
 
 
 class CorrelatedDensity(Density):
-    """The LKJ prior. Its factor is the symmetric root of the covariance that softmax can see.
+    """The LKJ prior. After the scale, theta holds the entries of a symmetric matrix A (K, K).
 
-    The raw covariance is ``exp(2 * size) * Q.T @ L @ L.T @ Q``. Q is the contrast basis above one
-    constant row, and L is lower triangular and begins with a one. So softmax sees all of L but its
-    last row. After the scale, theta holds the size, the logarithms of the rest of L's diagonal,
-    and the entries below it.
+    The raw covariance is ``(root @ Q).T @ (root @ Q)``, Q being the contrast basis above one
+    constant row, and ``root = [[S, b], [0, c]]``. Softmax sees only S, the matrix exponential of
+    ``A[:-1, :-1]``; b is ``A[:-1, -1]``, and c is ``exp(A[-1, -1])``. These coordinates treat all
+    contrasts alike, and so mix faster than those of a Cholesky factor.
     """
 
     def __init__(self, problem: Problem, prior: Prior):
@@ -111,18 +113,20 @@ class CorrelatedDensity(Density):
         K = problem.n_classes
         self.n_theta += K * (K + 1) // 2
         self.Q = np.vstack([contrast_basis(K), np.full(K, K**-0.5)])
+        upper = np.zeros((K, K), int)
+        upper[np.triu_indices(K)] = range(K * (K + 1) // 2)
+        self.places = np.maximum(upper, upper.T)  # of A's entries, in theta after the scale
 
-    def _shape(self, point: Floats) -> tuple[Floats, NDArray, NDArray, NDArray]:
-        """Theta after the scale; L; and the variances and axes, in rows, of what softmax sees."""
-        theta = point[self.n_noise + self.n_scales :]
-        L, visible = visible_covariance(theta, len(self.Q))
-        variances, axes, _ = dsyevd(visible)  # eigh, without the checks that cost more than it does
-        return theta, L, variances, axes.T
+    def _root(self, point: Floats) -> tuple[NDArray, float, NDArray, NDArray]:
+        """The root, the size of S, and the eigenvalues and eigenvectors of its logarithm."""
+        A = point[self.n_noise + self.n_scales :][self.places].astype(float)
+        logs, axes, _ = dsyevd(A[:-1, :-1])  # eigh, without the checks that cost more than it does
+        return *square_root(A, logs, axes.T), logs, axes.T
 
     def scaled_factors(self, point: Floats) -> list[NDArray]:
         """The one factor (K - 1, K)."""
-        *_, variances, axes = self._shape(point)
-        return [symmetric_root(variances, axes, self.Q, self.scales(point)[0])]
+        root, size, _, _ = self._root(point)
+        return [self.scales(point)[0] / size * root[:-1, :-1] @ self.Q[:-1]]
 
     def weights(self, point: Floats) -> Floats:
         """The weights (D, K)."""
@@ -130,25 +134,23 @@ class CorrelatedDensity(Density):
 
     def describe(self, point: Floats) -> dict[str, NDArray]:
         """The scale, and the raw covariance in the units of the weights."""
-        _, L, variances, _ = self._shape(point)
-        root = self.scales(point)[0] / np.sqrt(variances.mean()) * self.Q.T @ L
-        return super().describe(point) | {"raw_covariance": root @ root.T}
+        root, size, _, _ = self._root(point)
+        raw = self.scales(point)[0] / size * root @ self.Q
+        return super().describe(point) | {"raw_covariance": raw.T @ raw}
 
     def __call__(self, point: Floats, gradient: Floats) -> float:
         """Fill in the gradient, and return the log density. Both leave out the noise's prior."""
-        theta, L, variances, axes = self._shape(point)
+        root, size, logs, axes = self._root(point)
         (noise,), (scale,) = self.noise(point), self.scales(point)
-        factor = symmetric_root(variances, axes, self.Q, scale).astype(np.float32)
+        S, basis = root[:-1, :-1].copy(), scale / size * self.Q[:-1]
+        factor = S.dot(basis).astype(np.float32)
         value, by_weights = self.likelihood(noise @ factor)
         np.matmul(by_weights, factor.T, out=self.noise(gradient)[0])
-        by_factor, by_theta = (noise.T @ by_weights).astype(float), gradient[-len(theta) :]
-        prior, stretch = back_to_theta(
-            by_factor, by_theta, theta, L, variances, axes, self.Q, scale
-        )
-        value += prior
-        return value + (self._scale_prior(point, gradient, 0, stretch) if self.n_scales else 0)
-
-
-def density_for(problem: Problem, prior: Prior) -> Density:
-    """The density of a standardised problem."""
-    return (CorrelatedDensity if prior.correlated else Density)(problem, prior)
+        by_S = noise.T.dot(by_weights).dot(basis.T)
+        by_log_scale = float(np.vdot(by_S, S))
+        by_S -= S * (by_log_scale / len(S) / size**2)  # the factor is divided by the size of S
+        prior, by_A = back_to_logarithm(by_S, root, logs, axes, self.Q)
+        gradient[self.n_noise + self.n_scales :] = np.bincount(self.places.ravel(), by_A.ravel())
+        if self.n_scales:
+            value += self._scale_prior(point, gradient, 0, by_log_scale)
+        return value + prior

@@ -1,12 +1,12 @@
 """The exact engine: chains of HMC, in document space where that is cheaper, as a labelled trace."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
-from functools import partial
 from numbers import Integral
 from threading import Event
 from time import perf_counter
+from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -17,130 +17,26 @@ from threadpoolctl import threadpool_limits
 from tqdm.auto import tqdm
 from xarray.core.indexing import LazilyIndexedArray
 
-from bayestext._core.prior import Prior, standardise
-from bayestext._core.problem import Problem
+from bayestext._core.compute.jit import while_compiling
+from bayestext._core.prior import Prior
+from bayestext._core.problem import Block, Problem
 from bayestext._support.memory import refuse_if_too_large
-from bayestext.posterior import SMALLEST_ESS, Draws, diagnose, unmixed, warn_if_unconverged
+from bayestext._support.progress import progress_bar
+from bayestext.posterior import DIMS, SMALLEST_ESS, diagnose, unmixed, warn_if_unconverged
 from bayestext.rotation import rotate, spectral_rotation
-from bayestext.sampling._density import density_for
+from bayestext.sampling._density import CorrelatedDensity, Density
 from bayestext.sampling._hmc import Chain
 from bayestext.sampling._word_draws import WordDraws, apply
 from bayestext.softmax import center_classes
 
 MAX_ROTATED_ROWS = 4000
+WORD_COST = 400  # a gradient costs about this many times D in word space, and N**2 if rotated
 WORTH_THREADS = 1e6  # multiplications in a gradient
 PATIENCE = 16  # a run that waits for convergence ends at this many times its planned length
 DRAW = ("chain", "draw")
-DIMS = (*DRAW, "word", "class_name")
 
 # From sampled weights, each draw's factor and a seed, to the words' weights and the intercepts.
 ToWords = Callable[[NDArray, NDArray, int], tuple[xr.Variable, NDArray]]
-
-
-def _in_words(problem: Problem, prior: Prior) -> tuple[Problem, ToWords]:
-    mean, scales = prior.by_column(problem)
-
-    def to_words(sampled: NDArray, factors: NDArray, seed: int) -> tuple[xr.Variable, NDArray]:
-        weights = sampled[:, :, :-1]
-        if mean is not None or (scales[:-1] != 1).any():
-            weights = weights * scales[:-1, None].astype(np.float32)
-            weights += 0 if mean is None else center_classes(mean[:-1])
-        intercept = scales[-1] * sampled[:, :, -1]
-        return xr.Variable(DIMS, weights), intercept + (
-            0 if mean is None else center_classes(mean[-1])
-        )
-
-    return standardise(problem, prior), to_words
-
-
-def _in_documents(
-    problem: Problem, constant: float, power: float | None
-) -> tuple[Problem, ToWords]:
-    X = sparse.hstack([sparse.csr_array(block) for block in problem.blocks[:-1]], format="csr")
-    design = sparse.hstack([X, np.full((X.shape[0], 1), constant)], format="csr")
-    if power is None:
-        rotation = rotate(design)
-    else:
-        rotation, word_dual = spectral_rotation(X, power, constant, problem.weights)
-
-    def to_words(sampled: NDArray, factors: NDArray, seed: int) -> tuple[xr.Variable, NDArray]:
-        if power is None:
-            lazy = WordDraws.from_rotated(design, rotation, sampled, factors, seed)
-        else:
-            lazy = WordDraws(X, apply(word_dual, sampled), factors, seed=None)
-        # The constant column is rotated with the words, or for the spectral prior beside them.
-        weights = xr.Variable(DIMS, LazilyIndexedArray(lazy))
-        if power is None:
-            return weights[:, :, :-1], constant * weights[:, :, -1].values
-        return weights, constant**2 * rotation.dual.sum(axis=0) @ sampled
-
-    return replace(problem, blocks=(rotation.features,)), to_words
-
-
-class _Record:
-    """The kept draws of one chain."""
-
-    def __init__(self, chain: Chain, weights: NDArray):
-        self.chain, self.weights = chain, weights
-        self.rows: list[dict] = []
-
-    def extend(self, n_draws: int, thin: int, tick: Callable[[], object]) -> None:
-        chain = self.chain
-        for _ in range(n_draws):
-            diverged = False
-            for _ in range(thin):
-                row = chain.advance()
-                diverged |= bool(row["diverging"])
-                tick()
-            self.weights[len(self.rows)] = center_classes(chain.density.weights(chain.point))
-            factor = center_classes(np.vstack(chain.density.scaled_factors(chain.point)))
-            theta = chain.density.describe(chain.point) | {"factor": factor.astype(np.float32)}
-            self.rows.append(row | theta | {"diverging": diverged})
-
-    def halve(self) -> None:
-        """Keep every second draw, and every divergence."""
-        for i in range(len(self.rows) // 2):
-            self.weights[i] = self.weights[2 * i + 1]
-            self.rows[2 * i + 1]["diverging"] |= self.rows[2 * i]["diverging"]
-        self.rows = self.rows[1::2]
-
-
-def _trace(records: list[_Record], prior: Prior, names: Sequence) -> tuple[xr.DataTree, NDArray]:
-    """A trace of all but the weights and intercepts, and each draw's factor."""
-    drawn = {
-        key: np.array([[row[key] for row in record.rows] for record in records])
-        for key in records[0].rows[0]
-    }
-    factors, scales, square = drawn.pop("factor"), drawn.pop("scale"), ("class_name", "other_class")
-    note = {} if prior.correlated else {"follows_from_scale": 1}
-    variables: dict = {"covariance": ((*DRAW, *square), factors.mT @ factors, note)}
-    if prior.correlated:
-        variables["raw_covariance"] = (*DRAW, *square), drawn.pop("raw_covariance")
-    if prior.scales is None:
-        one = scales.shape[2] == 1
-        variables["scale"] = (DRAW, scales[..., 0]) if one else ((*DRAW, "level"), scales)
-    coords = {dim: np.arange(size) for dim, size in zip(DRAW, factors.shape, strict=False)}
-    groups = {
-        "posterior": xr.Dataset(variables, coords | dict.fromkeys(square, names)),
-        "sample_stats": xr.Dataset({key: (DRAW, v) for key, v in drawn.items()}, coords),
-    }
-    return xr.DataTree.from_dict(groups), factors
-
-
-def _on_each(work: Callable[[_Record], None], records: list[_Record], stop: Event) -> None:
-    """Work on the chains, side by side if a gradient takes long enough for that to pay."""
-    density = records[0].chain.density
-    size = sum(block.size for block in density.problem.blocks) * density.problem.n_classes
-    if size < WORTH_THREADS or (n_threads := min(len(records), cpu_count())) == 1:
-        for record in records:
-            work(record)
-        return
-    with ThreadPoolExecutor(n_threads) as pool:
-        try:
-            list(pool.map(work, records))
-        except BaseException:  # Ctrl-C reaches only this thread
-            stop.set()
-            raise
 
 
 @dataclass(frozen=True)
@@ -163,98 +59,221 @@ class Run:
                 f"until_converged needs two or more chains, and {SMALLEST_ESS} draws among them."
             )
 
+    @property
+    def room(self) -> int:
+        """The most draws that a chain holds at once."""
+        return 2 * self.draws if self.until_converged else self.draws
 
-def _space(
-    problem: Problem, prior: Prior, run: Run, power: float | None
-) -> tuple[Problem, ToWords]:
-    """The problem in the space where it is cheaper to sample, if its draws will fit in memory."""
-    (mean, scales), n_rows, K = prior.by_column(problem), len(problem.labels), problem.n_classes
-    alike = mean is None and (scales[:-1] == 1).all()
-    if power is not None:
-        if not (power >= 0 and alike and any(abs(b).sum() for b in problem.blocks[:-1])):
-            raise ValueError(
-                "spectral_power must be zero or more, and needs an X that is not all zero."
-            )
-        if n_rows > MAX_ROTATED_ROWS:
-            raise ValueError(
-                f"spectral_power takes up to {MAX_ROTATED_ROWS:,} rows; X has {n_rows:,}."
-            )
-    # A rotated gradient costs about N**2, and one in word space about 400 times D.
-    pays = alike and n_rows < min(len(scales) - 1, MAX_ROTATED_ROWS, 20 * len(scales) ** 0.5)
-    rotated = pays or power is not None
-    per_draw = K * ((12 * n_rows if rotated else 4 * len(scales)) + 24 * K)
+
+def _should_rotate(problem: Problem, run: Run, power: float | None) -> bool:
+    """Whether to sample in document space. Refuses a run that is impossible or too large."""
+    (X,), K = problem.blocks, problem.n_classes
+    n_rows, n_words = X.shape
+    if power is not None and not (power >= 0 and abs(X).sum() > 0):
+        raise ValueError(
+            "spectral_power must be zero or more, and needs an X that is not all zero."
+        )
+    if power is not None and n_rows > MAX_ROTATED_ROWS:
+        raise ValueError(f"spectral_power takes up to {MAX_ROTATED_ROWS:,} rows; X has {n_rows:,}.")
+    cheaper = n_rows < min(n_words, MAX_ROTATED_ROWS) and n_rows**2 < WORD_COST * (n_words + 1)
+    rotated = cheaper or power is not None
+    # In float32, a draw holds six (K, K) tables, and its weights: three times over if rotated.
+    # The rotation itself holds six (N, N) tables in float64.
+    per_draw = 4 * K * (6 * K + (3 * n_rows if rotated else n_words + 1))
     refuse_if_too_large(
-        run.chains * run.draws * (1 + run.until_converged) * per_draw + rotated * 48 * n_rows**2,
+        run.chains * run.room * per_draw + (8 * 6 * n_rows**2 if rotated else 0),
         "The draws",
         "Ask for fewer draws or chains, keep fewer words (min_df or max_words), or use "
         "BayesianSoftmaxClassifier(inference='fast').",
     )
-    return _in_documents(problem, scales[-1], power) if rotated else _in_words(problem, prior)
+    return rotated
 
 
-def fit(
+def _space(
+    problem: Problem, constant: float, rotated: bool, power: float | None
+) -> tuple[Block, ToWords]:
+    """The features whose weights are sampled, and the way back from those to the words'."""
+    X = sparse.csr_array(problem.blocks[0])
+    design = sparse.hstack([X, np.full((X.shape[0], 1), constant)], format="csr")
+
+    def from_words(sampled: NDArray, factors: NDArray, seed: int) -> tuple[xr.Variable, NDArray]:
+        return xr.Variable(DIMS, sampled[:, :, :-1]), constant * sampled[:, :, -1]
+
+    def from_rotated(sampled: NDArray, factors: NDArray, seed: int) -> tuple[xr.Variable, NDArray]:
+        lazy = WordDraws.from_rotated(design, rotation, sampled, factors, seed)
+        weights = xr.Variable(DIMS, LazilyIndexedArray(lazy))
+        return weights[:, :, :-1], constant * weights[:, :, -1].values
+
+    def from_spectral(sampled: NDArray, factors: NDArray, seed: int) -> tuple[xr.Variable, NDArray]:
+        lazy = WordDraws(X, apply(word_dual, sampled), factors, seed=None)
+        intercept = constant**2 * rotation.dual.sum(axis=0) @ sampled
+        return xr.Variable(DIMS, LazilyIndexedArray(lazy)), intercept
+
+    if power is not None:
+        rotation, word_dual = spectral_rotation(X, power, constant, problem.weights)
+        return rotation.features, from_spectral
+    if rotated:
+        rotation = rotate(design)
+        return rotation.features, from_rotated
+    return design, from_words
+
+
+class _Chains:
+    """All chains of a run, and the draws that they have kept: as many in each."""
+
+    def __init__(self, density: Density, rng: np.random.Generator, run: Run):
+        self.density, self.thin, self.stopped = density, run.thin, Event()
+        self.chains = [Chain(density, generator) for generator in rng.spawn(run.chains)]
+        shape = run.chains, run.room, density.n_columns, density.problem.n_classes
+        self.weights, self.kept = np.empty(shape, np.float32), 0
+        self.rows: list[list[dict]] = [[] for _ in self.chains]  # all but the weights
+
+    def warm_up(self, n_draws: int, bar: tqdm) -> None:
+        self._on_each(lambda c: self.chains[c].warm_up(n_draws, lambda: self._tick(bar)))
+
+    def extend(self, n_draws: int, bar: tqdm) -> None:
+        def work(c: int) -> None:
+            chain, density = self.chains[c], self.density
+            for draw in range(self.kept, self.kept + n_draws):
+                diverged = False
+                for _ in range(self.thin):
+                    row = chain.advance()
+                    diverged |= bool(row["diverging"])
+                    self._tick(bar)
+                self.weights[c, draw] = center_classes(density.weights(chain.point))
+                factor = center_classes(np.vstack(density.scaled_factors(chain.point)))
+                theta = density.describe(chain.point) | {"factor": factor.astype(np.float32)}
+                self.rows[c].append(row | theta | {"diverging": diverged})
+
+        self._on_each(work)
+        self.kept += n_draws
+
+    def halve(self) -> None:
+        """Keep every second draw, and every divergence; and from now on thin twice as much."""
+        self.kept, self.thin = self.kept // 2, self.thin * 2
+        for weights, rows in zip(self.weights, self.rows, strict=True):
+            for i in range(self.kept):
+                weights[i] = weights[2 * i + 1]
+                rows[2 * i + 1]["diverging"] |= rows[2 * i]["diverging"]
+            del rows[::2]
+
+    def stacked(self, name: str) -> NDArray:
+        """The draws (chain, draw, ...) of one entry of the rows."""
+        return np.array([[row[name] for row in rows] for rows in self.rows])
+
+    def _tick(self, bar: tqdm) -> None:
+        if self.stopped.is_set():
+            raise KeyboardInterrupt
+        bar.update()
+
+    def _on_each(self, work: Callable[[int], None]) -> None:
+        """Work on each chain's number, side by side if a gradient is so slow that this pays."""
+        numbers, n_threads = range(len(self.chains)), min(len(self.chains), cpu_count())
+        if n_threads == 1 or self.density.X.size * self.density.problem.n_classes < WORTH_THREADS:
+            for c in numbers:
+                work(c)
+            return
+        with ThreadPoolExecutor(n_threads) as pool:
+            try:
+                list(pool.map(work, numbers))
+            except BaseException:  # Ctrl-C reaches only this thread
+                self.stopped.set()
+                raise
+
+
+def _trace(chains: _Chains, names: Sequence) -> xr.DataTree:
+    """A trace of all but the weights and intercepts."""
+    drawn = {name: chains.stacked(name) for name in chains.rows[0][0]}
+    factors, scales, square = drawn.pop("factor"), drawn.pop("scale"), ("class_name", "other_class")
+    prior = chains.density.prior
+    note = {} if prior.correlated else {"follows_from_scale": 1}
+    variables: dict = {"covariance": ((*DRAW, *square), factors.mT @ factors, note)}
+    if prior.correlated:
+        variables["raw_covariance"] = (*DRAW, *square), drawn.pop("raw_covariance")
+    if prior.scales is None:
+        one = scales.shape[2] == 1
+        variables["scale"] = (DRAW, scales[..., 0]) if one else ((*DRAW, "level"), scales)
+    coords = {"chain": np.arange(len(factors)), "draw": np.arange(chains.kept)}
+    groups = {
+        "posterior": xr.Dataset(variables, coords | dict.fromkeys(square, names)),
+        "sample_stats": xr.Dataset({key: (DRAW, v) for key, v in drawn.items()}, coords),
+    }
+    return xr.DataTree.from_dict(groups)
+
+
+def _lengthen(chains: _Chains, run: Run, bar: tqdm) -> Iterator[bool]:
+    """Sample in stages. After each, yield whether it is the last that the run allows."""
+    chains.warm_up(run.tune, bar)
+    chains.extend(run.draws, bar)
+    while run.until_converged and chains.kept * chains.thin < PATIENCE * run.draws * run.thin:
+        yield False
+        if chains.kept == run.room:
+            chains.halve()
+        more = min(chains.kept // 4 + 1, run.room - chains.kept)  # a quarter as long again
+        bar.total += run.chains * more * chains.thin
+        chains.extend(more, bar)
+    yield True
+
+
+def sample_problem(
     problem: Problem,
     prior: Prior,
-    rng: np.random.Generator,
-    run: Run,
     *,
-    words: Sequence | None = None,
-    names: Sequence | None = None,
+    words: Sequence | None,
+    names: Sequence,
+    constant: float | None = None,
     spectral_power: float | None = None,
-) -> Draws:
-    """Sample a problem whose last block is the intercept's, and warn if that went badly.
-
-    ``words`` names the other columns, and ``names`` the classes.
-    """
-    began = perf_counter()
+    seed: int | None = None,
+    **settings: Any,
+) -> xr.DataTree:
+    """``sample_posterior`` for a checked problem of one block. ``names`` are the classes'."""
+    began, run, rng = perf_counter(), Run(**settings), np.random.default_rng(seed)
+    (X,), known = problem.blocks, _known(problem)
+    words = range(X.shape[1]) if words is None else list(words)
+    row_norm = float(np.sqrt(np.average((X * X).sum(axis=1), weights=problem.weights))) or 1.0
+    prior = replace(prior, spread=prior.spread / row_norm)
+    constant = np.float64(row_norm if constant is None else constant)
     problem = problem.take(problem.weights > 0)
-    words = range(problem.columns[-1].start) if words is None else list(words)
-    names = range(problem.n_classes) if names is None else list(names)
-    space, to_words = _space(problem, prior, run, spectral_power)
-    density, seed, stop = density_for(space, prior), int(rng.integers(2**31)), Event()
-    room = run.draws * (1 + run.until_converged)
-    sampled = np.empty((run.chains, room, density.n_columns, problem.n_classes), np.float32)
+    rotated = _should_rotate(problem, run, spectral_power)
+    features, to_words = _space(problem, constant, rotated, spectral_power)
+    kind = CorrelatedDensity if prior.correlated else Density
+    density, word_seed = kind(replace(problem, blocks=(features,)), prior), int(rng.integers(2**31))
+
     preparing = perf_counter()
-    chains = [Chain(density, generator) for generator in rng.spawn(run.chains)]
-    records = [_Record(*pair) for pair in zip(chains, sampled, strict=True)]
-    compiling = perf_counter() - preparing  # the first gradient compiles the kernel, or loads it
+    with progress_bar("Compiling", show=run.progress) as bar, while_compiling(bar.update):
+        chains = _Chains(density, rng, run)  # the first gradient compiles the kernel, or loads it
+    compiling = perf_counter() - preparing
 
-    total, quiet = run.chains * run.tune, {} if run.progress else {"disable": True}
-    with threadpool_limits(1), tqdm(total=total, desc="Sampling", **quiet) as bar:
-
-        def tick() -> None:
-            if stop.is_set():
-                raise KeyboardInterrupt
-            bar.update()
-
-        more, thin = run.draws, run.thin
-        bar.total += run.chains * more * thin
-        _on_each(lambda record: record.chain.warm_up(run.tune, tick), records, stop)
-        while True:
-            _on_each(partial(_Record.extend, n_draws=more, thin=thin, tick=tick), records, stop)
-            (trace, factors), kept = _trace(records, prior, names), len(records[0].rows)
-            last = not run.until_converged or kept * thin >= PATIENCE * run.draws * run.thin
+    total = run.chains * (run.tune + run.draws * run.thin)
+    with threadpool_limits(1), progress_bar("Sampling", total=total, show=run.progress) as bar:
+        for last in _lengthen(chains, run, bar):
+            trace = _trace(chains, list(names))
             # Theta is the slowest to mix and the quickest to check, so it goes first.
-            if last or not density.n_theta or unmixed(diagnose(trace)).empty:
-                weights, intercept = to_words(sampled[:, :kept], factors, seed)
-                found = {"weights": weights, "intercept": ((*DRAW, "class_name"), intercept)}
-                trace["posterior"] = (
-                    trace.posterior.to_dataset().assign(found).assign_coords(word=words)
-                )
-                table = diagnose(trace)
-                if last or unmixed(table).empty:
-                    break
-            if kept == room:
-                for record in records:
-                    record.halve()
-                kept, thin = kept // 2, thin * 2
-            more = min(kept // 4 + 1, room - kept)
-            bar.total += run.chains * more * thin
+            if density.n_theta and not last and not unmixed(diagnose(trace)).empty:
+                continue
+            sampled = chains.weights[:, : chains.kept]
+            weights, intercept = to_words(sampled, chains.stacked("factor"), word_seed)
+            found = {"weights": weights, "intercept": ((*DRAW, "class_name"), intercept)}
+            trace["posterior"] = (
+                trace.posterior.to_dataset().assign(found).assign_coords(word=words)
+            )
+            table = diagnose(trace)
+            if unmixed(table).empty:
+                break
 
-    trace.attrs = {
-        "compile_seconds": compiling,
-        "sample_seconds": perf_counter() - began - compiling,
-        "thin": thin,
-    }
+    if known:
+        trace["constant_data"] = known
+    sampling = perf_counter() - began - compiling
+    trace.attrs = {"compile_seconds": compiling, "sample_seconds": sampling, "thin": chains.thin}
     warn_if_unconverged(table)
-    return Draws(trace)
+    return trace
+
+
+def _known(problem: Problem) -> xr.Dataset:
+    """The offset and the row weights, where they change the likelihood."""
+    known = xr.Dataset()
+    if problem.offset is not None and problem.offset.any():
+        known["offset"] = ("row", "class_name"), problem.offset.copy()
+    if (problem.weights != 1).any():
+        known["sample_weight"] = "row", problem.weights
+    return known

@@ -8,6 +8,7 @@ Both kernels end with the same three arguments: how many times each row counts (
 be the offset itself. Either of the last two has no rows if it is not wanted.
 """
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -22,8 +23,10 @@ from bayestext._core.compute.lanes import LANES, add_multiple, larger, load, sto
 Indices = NDArray[np.int32]
 Csr = tuple[Floats, Indices, Indices]
 
-BLOCK = 32
+BLOCK = 32  # rows
+STRIDE = 4 * LANES  # the numbers that one turn of an inner loop takes
 f32 = np.float32
+LOG_2, LOG2_E = f32(np.log(2)), f32(np.log2(np.e))
 DEPTH = f32(50)  # results below exp(-DEPTH) would slow later products to a crawl
 NEGLIGIBLE = f32(1e-6)  # a smaller residual is lost in the rounding of the gradient's sums
 
@@ -32,12 +35,13 @@ NEGLIGIBLE = f32(1e-6)  # a smaller residual is lost in the rounding of the grad
 def _exp(values: Floats, shift: np.float32) -> None:
     """``exp(values - shift)`` in place, for a shift no smaller than any value.
 
-    It uses ``exp(n log 2 + r) = 2**n exp(r)``, with r small.
+    It uses ``exp(n log 2 + r) = 2**n exp(r)``, with r small. A Taylor series gives exp(r), and
+    ``2**n`` is written straight into a float32's exponent, which is 23 bits up and biased by 127.
     """
     for i in range(values.size):
         x = larger(values[i] - shift, -DEPTH)
-        n = np.floor(x * f32(1.44269504) + f32(0.5))
-        r = x - n * f32(0.69314718)
+        n = np.floor(x * LOG2_E + f32(0.5))
+        r = x - n * LOG_2
         series = f32(1 / 24) + r * (f32(1 / 120) + r * f32(1 / 720))
         series = f32(1) + r * (f32(1) + r * (f32(1 / 2) + r * (f32(1 / 6) + r * series)))
         values[i] = series * np.int32((np.int32(n) + 127) << 23).view(np.float32)
@@ -84,7 +88,7 @@ def _to_residuals(
             normalisers *= float(normaliser)  # one logarithm then serves many rows
         else:
             total -= count * np.log(float(normaliser))
-        if normalisers < 1e-200:
+        if normalisers < 1e-200:  # before the product underflows
             total, normalisers = total - np.log(normalisers), 1.0
         for k in range(n_classes):
             logits[n, k] *= -count / normaliser
@@ -113,7 +117,7 @@ def _gather(block: Floats, weights: Floats, X: Csr, start: int, n_rows: int) -> 
     data, indices, indptr = X
     width = block.shape[1]
     for n in range(n_rows):
-        for k in range(0, width, 32):
+        for k in range(0, width, STRIDE):
             a = b = c = e = zeros()
             for j in range(np.uintp(indptr[start + n]), np.uintp(indptr[start + n + 1])):
                 i, value = indices[j] * width + k, data[j]
@@ -132,7 +136,7 @@ def _scatter(gradient: Floats, block: Floats, X: Csr, start: int, n_rows: int) -
     data, indices, indptr = X
     width = block.shape[1]
     for n in range(n_rows):
-        for k in range(0, width, 32):
+        for k in range(0, width, STRIDE):
             i, last = n * width + k, (n + 1) * width - LANES
             a, b = load(block, i), load(block, min(i + 8, last))
             c, e = load(block, min(i + 16, last)), load(block, min(i + 24, last))
@@ -160,7 +164,7 @@ def sparse_kernel(
 ) -> tuple[float, Floats]:
     """Log-likelihood and gradient (D, K) for weights (D, K) and the three arrays of a CSR X."""
     n_words, n_classes = weights.shape
-    width = -(-n_classes // LANES) * LANES
+    width = math.ceil(n_classes / LANES) * LANES
     padded, gradient = _with_width(weights, width), np.zeros((n_words, width), f32)
     block, X, total = np.empty((BLOCK, width), f32), (data, indices, indptr), 0.0
     flat = block.reshape(-1)
@@ -256,8 +260,9 @@ def dense_kernel(
             block, flat, n_classes, labels[rows], counts[rows], offset[rows], residuals[rows]
         )
         for n, label in enumerate(labels[rows]):
-            doubtful[count] = n
-            count += block[n, label] > NEGLIGIBLE * counts[start + n]
+            if block[n, label] > NEGLIGIBLE * counts[start + n]:
+                doubtful[count] = n
+                count += 1
         _multiply_back(by_class, block, X[rows], lengths[rows], doubtful[:count])
     gradient = np.zeros((n_words, n_classes), f32)
     for k in range(last):
@@ -277,7 +282,7 @@ def kernel_for(
     if not sparse.issparse(X):
         X = np.ascontiguousarray(X, dtype=f32)
         lengths = X.shape[1] - np.argmax(X[:, ::-1] != 0, axis=1)
-        whole_vectors = np.minimum(-(-lengths // 32) * 32, X.shape[1])
+        whole_vectors = np.minimum(np.ceil(lengths / STRIDE) * STRIDE, X.shape[1])
         return dense_kernel, (X, np.maximum.accumulate(whole_vectors).astype(np.int32), *rest)
     X = sparse.csr_array(X)
     indices, indptr = sparse.safely_cast_index_arrays(X, np.int32, "bayestext")

@@ -1,6 +1,7 @@
 """A problem's log-likelihood and gradient, by whichever route is quickest for its blocks."""
 
 from collections.abc import Callable
+from functools import reduce
 
 import numpy as np
 from scipy import sparse
@@ -10,11 +11,12 @@ from bayestext._core.compute.kernels import kernel_for
 from bayestext._core.problem import Problem
 
 FEW_CLASSES = 8
+TRIANGLE = 0.75  # a matrix with a smaller share of non-zeros is taken for one
 
 
 def _beats_blas(X: Floats, n_classes: int) -> bool:
     """The dense kernel is quicker with few classes, and on a triangle such as ``rotate`` makes."""
-    return n_classes <= FEW_CLASSES or int(np.count_nonzero(X)) < 0.75 * X.size
+    return n_classes <= FEW_CLASSES or int(np.count_nonzero(X)) < TRIANGLE * X.size
 
 
 def likelihood_for(problem: Problem) -> Callable[[Floats], tuple[float, Floats]]:
@@ -47,9 +49,7 @@ def likelihood_for(problem: Problem) -> Callable[[Floats], tuple[float, Floats]]
     def likelihood(weights: Floats) -> tuple[float, Floats]:
         if not dense:
             return run(weights, offset, unwanted)
-        table = dense[0][1] @ weights[dense[0][0]]
-        for columns, block in dense[1:]:
-            table += block @ weights[columns]
+        table = reduce(np.add, (block @ weights[columns] for columns, block in dense))
         if len(offset):
             table += offset
         value, gradient = run(weights, table, table)  # logits go in, and residuals come out
