@@ -79,8 +79,6 @@ def upgrade_text_classifier(state: dict[str, Any]) -> tuple[dict[str, Any], tupl
 
 def upgrade_estimator(state: dict[str, Any]) -> dict[str, Any]:
     """A pickled ``BayesianSoftmaxClassifier``'s attributes in today's form."""
-    import numpy as np
-
     from bayestext._core.classes import Classes
     from bayestext._core.fast import Design, FastFit, Model
 
@@ -92,8 +90,7 @@ def upgrade_estimator(state: dict[str, Any]) -> dict[str, Any]:
         state["_posterior"] = _first_posterior(state.pop("_fast"), state.pop("_spread"), state)
     if isinstance(old := state.get("_posterior"), SimpleNamespace):
         bayes = old.naive_bayes
-        if bayes:  # its weights had no row for the constant
-            bayes = Model(Design(bayes.seen, True), np.pad(bayes.weights, ((0, 1), (0, 0))))
+        bayes = bayes and Model(Design(bayes.seen, unit_rows=True), bayes.weights)
         multipliers = old.calibration.multipliers
         state["_posterior"] = FastFit(old.design, old.gaussian, old.log_sizes, bayes, multipliers)
     return state

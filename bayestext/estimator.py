@@ -17,7 +17,7 @@ from bayestext._core.classes import Classes, read_classes
 from bayestext._core.predicting import LabelledClassifier
 from bayestext._core.prior import named_prior, resolve_prior
 from bayestext._core.problem import Problem
-from bayestext._core.top_words import Posterior, top_words
+from bayestext._core.top_words import top_words
 from bayestext._support import checks
 from bayestext._support.memory import row_batches
 from bayestext._support.progress import progress_bar
@@ -160,7 +160,8 @@ class BayesianSoftmaxClassifier(LabelledClassifier, BaseEstimator):
         """
         check_is_fitted(self, "classes_")
         words = self._words if words is None else self._checked(words)
-        return top_words(self._posterior, words, self._classes.names, n, probability)
+        weights = getattr(self._posterior, "gaussian", self._posterior)
+        return top_words(weights, words, self._classes.names, n, probability)
 
     def _read(self, X: Any, y: Any, words: Any, sample_weight: Any) -> Problem:
         """Check the input, and note its classes and columns."""
@@ -175,9 +176,9 @@ class BayesianSoftmaxClassifier(LabelledClassifier, BaseEstimator):
         sizes = np.bincount(labels, weights)
         weights *= _class_weights(self.class_weight, self._classes, sizes)[labels]
         checks.check_weights(weights, labels)
-        return Problem((features,), labels, len(self.classes_), weights)
+        return Problem(features, labels, len(self.classes_), weights)
 
-    def _fit_fast(self, problem: Problem, prior: str, seed: int) -> Posterior:
+    def _fit_fast(self, problem: Problem, prior: str, seed: int) -> Any:
         if prior == "correlated" or self.spectral_power is not None:
             setting = "prior='correlated'" if prior == "correlated" else "spectral_power"
             raise ValueError(f"{setting} is not supported by inference='fast'; use 'nuts'.")
@@ -186,7 +187,7 @@ class BayesianSoftmaxClassifier(LabelledClassifier, BaseEstimator):
         fixed, rng = named_prior(prior, tree, scales), np.random.default_rng(seed)
         return fast.fit(problem, fixed, rng, self.blend, self.progress)
 
-    def _sample(self, problem: Problem, prior: str, seed: int) -> Posterior:
+    def _sample(self, problem: Problem, prior: str, seed: int) -> Any:
         from bayestext.posterior import Draws
         from bayestext.sampling import sample_problem
 
@@ -206,7 +207,7 @@ class BayesianSoftmaxClassifier(LabelledClassifier, BaseEstimator):
         validate_data(self, X, reset=False, skip_check_array=True)
         batches = row_batches(features.shape[0], len(self.classes_))
         steps = progress_bar("Predicting", batches, show=self.progress)
-        return features.shape[0], (self._posterior.predict_proba([features[b]]) for b in steps)
+        return features.shape[0], (self._posterior.predict_proba(features[b]) for b in steps)
 
     def _checked(self, words: Any) -> list:
         if isinstance(words, str | int) or len(words) != self.n_features_in_:

@@ -2,7 +2,7 @@
 
 import re
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -105,9 +105,9 @@ class Draws:
 
     trace: xr.DataTree
 
-    def predict_proba(self, blocks: Sequence[Block]) -> NDArray[np.floating]:
+    def predict_proba(self, X: Any) -> NDArray[np.floating]:
         """Probabilities (N, K), averaged over the draws, for one block with no constant column."""
-        return predict_proba(self.trace, *blocks)
+        return predict_proba(self.trace, X)
 
     def mean(self) -> NDArray[np.floating]:
         """The mean weights (D, K)."""

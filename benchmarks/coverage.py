@@ -19,7 +19,7 @@ def run(corpus, max_features):
     word_scales = fit.gaussian.scales[:-1]
     settings = {"scale": scales if depth > 1 else scales[0], "constant": CONSTANT, "seed": 0}
     trace = sample_posterior(
-        fit.design.blocks(X)[0] * word_scales, y, draws=800, tune=100, chains=2, **settings
+        fit.design(X) * word_scales, y, draws=800, tune=100, chains=2, **settings
     )
 
     intervals = fast.top_words(n=X.shape[1])

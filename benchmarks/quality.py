@@ -23,7 +23,7 @@ CORPORA = ["3 newsgroups", "Amazon", "CLINC150", "20 newsgroups"]
 
 def in_place_of_our_mode(search, X, labels, X_test, seed):
     """The search's test probabilities in our fit's stack, without and with naive Bayes."""
-    problem = Problem((X,), labels, labels.max() + 1, np.ones(len(labels)))
+    problem = Problem(X, labels, labels.max() + 1, np.ones(len(labels)))
     rng, everything = np.random.default_rng(seed), folds.whole(len(labels))
     held_out = folds.split(labels, row_groups(X), rng, enough=ENOUGH_HELD_OUT)
 

@@ -297,19 +297,19 @@ def test_a_fit_too_large_for_the_memory_is_refused_before_it_starts(monkeypatch)
 def test_the_centres_are_the_conjugate_posterior_mean(seed):
     rng, tree = np.random.default_rng(seed), Taxonomy(PATHS)
     X, names, labels = rng.normal(size=(7, 5)), rng.normal(size=(4, 5)), rng.integers(3, size=7)
-    prior = _models.class_prior(tree, names, 1, _settings.MEANING)
+    prior = _models.class_covariance(tree, names, 1, _settings.MEANING)
     unit = names / np.linalg.norm(names, axis=1, keepdims=True)
     own = 1 - _settings.MEANING.tree - _settings.MEANING.names
     covariance = tree.covariance(np.sqrt([_settings.MEANING.tree, own]))
     covariance += _settings.MEANING.names * unit @ unit.T
-    assert np.allclose(prior.covariance(), covariance)
+    assert np.allclose(prior, covariance)
 
     # Condition the joint normal of the centres and the texts, one row of the latter a text.
     between, mean = _settings.CENTRE_VARIANCE * covariance, _settings.NAME_PULL * names
     of_texts = between[np.ix_(labels, labels)] + np.eye(7)
     centres = mean + between[:, labels] @ np.linalg.solve(of_texts, X - mean[labels])
     cosines = X @ (centres / np.linalg.norm(centres, axis=1, keepdims=True)).T
-    problem = Problem((X,), labels, 4, np.ones(7))
+    problem = Problem(X, labels, 4, np.ones(7))
     models = _models.MeaningModels(_settings.MEANING, problem, None, np.zeros(5), prior, names, 1)
     found = models.generative(models.tally(np.arange(7)))
     assert np.allclose(found(X), center_classes(_settings.SHARPNESS * cosines), atol=1e-3)
@@ -318,7 +318,7 @@ def test_the_centres_are_the_conjugate_posterior_mean(seed):
 def test_naive_bayes_is_scikit_learns_with_the_names_as_texts():
     rng, labels = np.random.default_rng(0), np.arange(12) % 4
     X, names = rng.poisson(1, size=(12, 6)).astype(np.float32), rng.random((4, 6))
-    problem = Problem((sparse.csr_array(X),), labels, 4, np.ones(12))
+    problem = Problem(sparse.csr_array(X), labels, 4, np.ones(12))
     models = _models.WordModels(_settings.WORDS, problem, None, None, None, names, 1)
     found = models.generative(models.tally(np.arange(12)))
     library = MultinomialNB(alpha=_settings.SMOOTHING).fit(

@@ -33,22 +33,19 @@ def pick(a, b):
 @given(
     st.integers(0, 70),
     st.sampled_from([2, 3, 8, 9, 40]),
-    st.sampled_from(["s", "d", "sd", "dsd", "ss"]),
+    st.sampled_from([np.asarray, sparse.csr_array]),
     st.booleans(),
     st.booleans(),
 )
-def test_any_blocks_weights_and_offset_agree_with_scipy(n_rows, n_classes, kinds, weigh, shift):
+def test_any_matrix_weights_and_offset_agree_with_scipy(n_rows, n_classes, form, weigh, shift):
     rng = np.random.default_rng(n_rows)
-    parts = [
-        np.tril(rng.normal(size=(n_rows, rng.integers(1, 40))), n_rows % 2 * 40) for _ in kinds
-    ]
-    blocks = [sparse.csr_array(p) if k == "s" else p for p, k in zip(parts, kinds, strict=True)]
-    X, labels = np.hstack(parts), rng.integers(n_classes, size=n_rows)
+    X = np.tril(rng.normal(size=(n_rows, rng.integers(1, 40))), n_rows % 2 * 40)
+    labels = rng.integers(n_classes, size=n_rows)
     counts = rng.choice([0, 0.3, 1, 2], n_rows) if weigh else np.ones(n_rows)
     offset = rng.normal(0, 3, (n_rows, n_classes)) if shift else None
     W = rng.normal(size=(X.shape[1], n_classes)).astype(np.float32)
     log_p = special.log_softmax(X @ W + (offset if shift else 0), axis=1)
-    likelihood = likelihood_for(Problem(tuple(blocks), labels, n_classes, counts, offset))
+    likelihood = likelihood_for(Problem(form(X), labels, n_classes, counts, offset))
     for _ in range(2):  # a call leaves nothing behind
         value, gradient = likelihood(W)
         assert value == pytest.approx(counts @ log_p[np.arange(n_rows), labels], 1e-5, 1e-4)

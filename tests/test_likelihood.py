@@ -101,7 +101,7 @@ def test_the_samplers_density_is_that_of_the_pymc_model(simulate, prior):
     model = softmax_model(X, y, TREE, prior)
     theirs = pytensor.function(model.value_vars, model.logp(), "FAST_COMPILE")
     name = "taxonomy" if prior == "auto" else prior
-    density = density_for(Problem((X,), y, 4, np.ones(50)), named_prior(name, TREE))
+    density = density_for(Problem(X, y, 4, np.ones(50)), named_prior(name, TREE))
     n_noise, size, gaps = density.n_noise, density.n_noise + density.n_theta, []
     for point in np.random.default_rng(0).normal(0, 0.5, (4, size)).astype(np.float32):
         gaps.append(density(point, np.empty_like(point)) - point[:n_noise] @ point[:n_noise] / 2)
@@ -124,7 +124,7 @@ def test_the_samplers_gradient_and_curvature_are_its_densitys(simulate, prior, n
     X, y, _ = simulate(40, 3, np.eye(n_classes), density=0.5)
     tree, rng = Taxonomy([(k // 3, k) for k in range(n_classes)]), np.random.default_rng(0)
     scale = None if learned else [1.5, 0.7] if prior == "taxonomy" else 1.5
-    problem = Problem((X,), y, n_classes, rng.random(40), rng.normal(size=(40, n_classes)))
+    problem = Problem(X, y, n_classes, rng.random(40), rng.normal(size=(40, n_classes)))
     density = density_for(problem, named_prior(prior, tree, scale))
     point = rng.normal(0, 0.4, density.n_noise + density.n_theta).astype(np.float32)
 
@@ -148,6 +148,7 @@ def test_the_sampler_the_fast_fit_and_pymc_share_one_taxonomy_prior():
     assert np.allclose(factor.T @ factor, expected)
 
     # At the mode, each word's weights are the prior's covariance times the likelihood's gradient.
-    problem, prior = Problem((X,), y, 4, np.ones(4)), named_prior("taxonomy", TREE, scales)
-    mode = find_mode(problem, prior, tolerance=1e-8)
-    assert np.allclose(center_classes(mode), (np.eye(4) - softmax(mode)) @ expected, atol=0.02)
+    covariance = named_prior("taxonomy", TREE, scales).covariance()
+    mode = find_mode(Problem(X, y, 4, np.ones(4)), covariance, np.ones(5), tolerance=1e-8)
+    residuals = np.eye(4) - softmax(mode[:-1] + mode[-1])
+    assert np.allclose(center_classes(mode[:-1]), residuals @ expected, atol=0.02)

@@ -259,8 +259,8 @@ def test_with_many_rows_the_mean_is_the_mode_under_the_same_prior(simulate):
     tree = Taxonomy([("a", "x"), ("a", "y"), ("b", "x"), ("b", "y")])
     X, y, _ = simulate(1500, 8, 2 * np.eye(4), density=0.2)
     counts, scales = np.random.default_rng(0).choice([0.0, 1, 2], 1500), [1.0, 0.5]
-    problem = Problem((sparse.hstack([X, np.ones((1500, 1))], format="csr"),), y, 4, counts)
-    mode = find_mode(problem, named_prior("taxonomy", tree, scales), tolerance=1e-8)
+    prior = named_prior("taxonomy", tree, scales).covariance(), np.ones(X.shape[1] + 1)
+    mode = find_mode(Problem(X, y, 4, counts), *prior, tolerance=1e-8)
     settings = {"scale": scales, "constant": 1.0, "sample_weight": counts, "chains": 2}
     trace = sample_posterior(X, np.array(tree.classes)[y], **settings, **QUIET)
     assert np.allclose(weight_summary(trace)["mean"], center_classes(mode)[:-1], atol=0.04)

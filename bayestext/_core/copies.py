@@ -7,6 +7,7 @@ hardly counts, whether it is there or not. Nor does a number that only one text 
 
 import hashlib
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -19,7 +20,7 @@ from bayestext._support.scripts import words_of
 from bayestext.text import count_all
 
 SHARED = 0.75
-SKETCH = 20  # words drawn from each row, which miss about one in a hundred borderline pairs
+RACES = 14  # of the search, which then misses about one in a hundred borderline pairs
 # A chain of near copies that is longer than this, and holds this share of the rows, shows rows that
 # are all alike, as in a table of a few columns. It is taken apart.
 LONG_CHAIN, CHAIN_SHARE = 10, 0.2
@@ -84,22 +85,18 @@ def _likely_pairs(words: sparse.csr_array) -> NDArray[np.intp]:
     """Pairs of rows (2, M) among which to look for near copies, in time linear in N (MinHash).
 
     All the words run a race, each at a speed that is its weight, and a row draws the first of its
-    own to finish. Two rows draw the same word as often as their weight is shared. So sorting the
-    rows by a few such draws makes neighbours of near copies.
+    own to finish. Two rows draw the same word as often as their weight is shared. So near copies
+    often agree in two races running, and other rows seldom do.
     """
     rng, filled = np.random.default_rng(0), np.flatnonzero(np.diff(words.indptr))
-    if len(filled) < 2:
-        return np.empty((2, 0), np.intp)
     speeds = np.ones(words.shape[1], np.float32)
     speeds[words.indices] = words.data
-    sketch = np.empty((SKETCH, len(filled)), np.float32)
-    for draws in sketch:
-        times = rng.standard_exponential(len(speeds), np.float32) / speeds
-        draws[:] = np.minimum.reduceat(times[words.indices], words.indptr[filled])
+    times = (rng.standard_exponential(len(speeds), np.float32) / speeds for _ in range(RACES))
+    draws = (np.minimum.reduceat(t.take(words.indices), words.indptr[filled]) for t in times)
     pairs = []
-    for race in range(SKETCH):
-        order = np.lexsort(np.roll(sketch, race, axis=0)[:3])
-        agreement = np.mean(sketch[:, order[:-1]] == sketch[:, order[1:]], axis=0)
-        close = np.flatnonzero(agreement >= 0.3)  # near copies agree in 0.6 or more, on average
-        pairs.append(np.sort([order[close], order[close + 1]], axis=0))
-    return filled[np.unique(np.hstack(pairs), axis=1)]
+    for first, second in pairwise(draws):
+        both = np.column_stack([first, second]).view(np.uint64).ravel()  # as one number a row
+        order = np.argsort(both, kind="stable")
+        agree = np.flatnonzero(np.diff(both[order]) == 0)
+        pairs.append(order[agree] * len(filled) + order[agree + 1])
+    return filled[np.array(np.divmod(np.unique(np.concatenate(pairs)), max(len(filled), 1)))]

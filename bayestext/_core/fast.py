@@ -7,8 +7,8 @@
 The constants were chosen on validation splits of training data, and serve every corpus.
 """
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -26,9 +26,7 @@ from bayestext._core.problem import (
     Block,
     Problem,
     document_frequencies,
-    logits,
     squares,
-    with_intercept,
     with_values,
 )
 from bayestext._core.stacking import MOST_HELD_OUT, Belief, Stack, Term, add_up, size_term, stack
@@ -42,6 +40,7 @@ CONSTANT = 0.5  # the intercept's scale, as a share of a typical row's
 RARITIES = (0.15, 0.3, 0.45)
 SMOOTHING = 0.01  # of naive Bayes
 FEWEST_HELD_OUT, ENOUGH_HELD_OUT = 20, 2000
+ROUGH = 1e-3  # the tolerance of a fold's search
 HEAVIEST = 5  # the most that a row counts in stacking, against its class's median
 BELIEFS = {
     "mode": Belief(mean=1, lowest=0.01),  # the centred logits at the mode
@@ -58,33 +57,32 @@ def level_scales(depth: int) -> list[float]:
 
 
 class Design(NamedTuple):
-    """The map from X to a model's blocks."""
+    """The map from X to a model's features."""
 
     seen: NDArray[np.bool_]  # (D,) the columns that count towards a row's length
     unit_rows: bool
 
-    def blocks(self, X: sparse.csr_array) -> tuple[Block, ...]:
-        """The words (N, D) and the constant (N, 1)."""
-        if self.unit_rows:
-            lengths = np.sqrt(squares(X) @ self.seen)
-            lengths[lengths == 0] = 1
-            X = with_values(X, X.data / np.repeat(lengths, np.diff(X.indptr)))
-        return with_intercept(X)
+    def __call__(self, X: sparse.csr_array) -> sparse.csr_array:
+        if not self.unit_rows:
+            return X
+        lengths = np.sqrt(squares(X) @ self.seen)
+        lengths[lengths == 0] = 1
+        return with_values(X, X.data / np.repeat(lengths, np.diff(X.indptr)))
 
 
 class Model(NamedTuple):
     """A softmax regression, or naive Bayes."""
 
     design: Design
-    weights: NDArray[np.float32]  # (D + 1, K), the intercepts last
+    weights: NDArray[np.float32]  # (D, K)
+    intercept: NDArray[np.float32] | float = 0.0
 
     def __call__(self, X: sparse.csr_array) -> NDArray[np.floating]:
-        return center_classes(logits(self.design.blocks(X), self.weights))
+        return center_classes(self.design(X).astype(np.float32) @ self.weights + self.intercept)
 
 
-@dataclass(frozen=True, eq=False)
-class FastFit:
-    """A posterior for one sparse block. Its weights are those before stacking."""
+class FastFit(NamedTuple):
+    """The stack's parts, and the weights' approximate posterior before stacking."""
 
     design: Design
     gaussian: Gaussian
@@ -92,21 +90,14 @@ class FastFit:
     naive_bayes: Model | None
     multipliers: dict[str, float]
 
-    def predict_proba(self, blocks: Sequence[Block]) -> NDArray[np.floating]:
+    def predict_proba(self, X: sparse.csr_array) -> NDArray[np.floating]:
         """Calibrated probabilities (N, K)."""
-        mode = Model(self.design, self.gaussian.mode)(*blocks).astype(float)
+        weights = self.gaussian.mode
+        mode = Model(self.design, weights[:-1], weights[-1])(X).astype(float)
         terms = {"mode": mode, "bend": np.arcsinh(mode), "class size": self.log_sizes}
         if self.naive_bayes:
-            terms["naive Bayes"] = self.naive_bayes(*blocks)
+            terms["naive Bayes"] = self.naive_bayes(X)
         return softmax(add_up(self.multipliers, terms))
-
-    def mean(self) -> NDArray[np.floating]:
-        """The mean weights (D + 1, K), the intercepts last."""
-        return self.gaussian.mean()
-
-    def intervals(self, columns: NDArray, classes: NDArray, probability: float) -> dict:
-        """The chosen weights' approximate intervals."""
-        return self.gaussian.intervals(columns, classes, probability)
 
 
 class Settings(NamedTuple):
@@ -115,14 +106,13 @@ class Settings(NamedTuple):
     unit_rows: bool
     rarity: float
 
-    def apply(self, problem: Problem, prior: Prior) -> tuple[Design, Problem, Prior]:
-        """The softmax model of a problem. Its scales give the rows a mean squared length of one."""
-        df = document_frequencies(*problem.blocks)
+    def apply(self, problem: Problem) -> tuple[Design, Problem, NDArray]:
+        """The softmax model's design, its problem, and the prior's scales (D + 1,)."""
+        df = document_frequencies(problem.X)
         design, scales = Design(df > 0, self.unit_rows), (df + 1.0) ** -self.rarity
-        blocks = design.blocks(*problem.blocks)
-        scales /= np.sqrt(np.mean(squares(blocks[0]) @ scales**2)) or 1.0
-        prior = replace(prior, column_scales=(scales, CONSTANT))
-        return design, replace(problem, blocks=blocks), prior
+        X = design(problem.X)
+        scales /= np.sqrt(np.mean(squares(X) @ scales**2)) or 1.0  # so a typical row has length one
+        return design, replace(problem, X=X), np.append(scales, CONSTANT)
 
 
 def fit(
@@ -132,9 +122,9 @@ def fit(
     blend: bool = True,
     progress: bool = False,
 ) -> FastFit:
-    """Choose the settings on held-out folds of one sparse block, then refit on all its rows."""
+    """Choose the settings on held-out folds of a sparse problem, then refit on all its rows."""
     problem = _distinct_rows(problem)
-    (X,), everything = problem.blocks, whole(len(problem.labels))
+    X, everything, covariance = problem.X, whole(len(problem.labels)), prior.covariance()
     folds = split(problem.labels, row_groups(X), rng, enough=ENOUGH_HELD_OUT)
     if sum(len(fold.held) for fold in folds) < FEWEST_HELD_OUT:
         folds = []
@@ -148,25 +138,21 @@ def fit(
 
     def validate(settings: Settings) -> Stack:
         def learn(fold: Fold) -> Model:
-            design, part, scaled = settings.apply(problem.take(fold.seen), prior)
-            key = fold, settings.unit_rows
-            latest[key] = find_mode(part, scaled, latest.pop(key, None), 1e-3, tick)
-            bar.update()
-            return Model(design, latest[key])
+            design, part, scales = settings.apply(problem.take(fold.seen))
+            start = latest.pop((fold, settings.unit_rows), None)
+            mode = find_mode(part, covariance, scales, start, ROUGH, bar.update)
+            latest[fold, settings.unit_rows] = mode
+            return Model(design, mode[:-1], mode[-1])
 
         return stack([*mode_terms(X, learn), *others], capped, folds)
 
-    def tick() -> None:
-        bar.update(0)
-
-    most_fits = len(folds) * (2 + len(RARITIES)) + 1
-    with progress_bar("Fitting", total=most_fits, show=progress) as bar:
+    with progress_bar("Fitting", show=progress) as bar:
         settings, best = _choose(X, validate)
-        design, all_rows, scaled = settings.apply(problem, prior)
+        design, all_rows, scales = settings.apply(problem)
         start = latest[folds[0], settings.unit_rows] if folds else None
         latest.clear()
-        mode = find_mode(all_rows, scaled, start, tick=tick)
-        gaussian = Gaussian.around(mode, all_rows, scaled, rng)
+        mode = find_mode(all_rows, covariance, scales, start, tick=bar.update)
+        gaussian = Gaussian.around(mode, all_rows, prior, scales, rng)
     counted = bayes.model(everything) if bayes in others else None
     return FastFit(design, gaussian, sizes.model(everything).intercept, counted, best.multipliers)
 
@@ -186,15 +172,14 @@ def bayes_term(problem: Problem) -> Term:
 
     def learn(fold: Fold) -> Model:
         part = problem.take(fold.seen)
-        X = sparse.csr_array(*part.blocks)
-        countable = document_frequencies(X) > 0
-        countable[X.indices[X.data < 0]] = False
+        countable = document_frequencies(part.X) > 0
+        countable[part.X.indices[part.X.data < 0]] = False
         design = Design(countable, unit_rows=True)
-        totals = replace(part, blocks=design.blocks(X)).class_totals()
-        totals[~np.append(countable, False)] = 0  # nor is the constant a word
+        totals = part.class_totals(design(part.X))
+        totals[~countable] = 0
         return Model(design, naive_bayes(totals, SMOOTHING))
 
-    return Term("naive Bayes", BELIEFS["naive Bayes"], problem.blocks[0], learn)
+    return Term("naive Bayes", BELIEFS["naive Bayes"], problem.X, learn)
 
 
 def _distinct_rows(problem: Problem) -> Problem:
@@ -202,7 +187,7 @@ def _distinct_rows(problem: Problem) -> Problem:
 
     The rows are sorted, so the fit depends neither on their order nor on how they were counted.
     """
-    rows = pd.DataFrame({"label": problem.labels, "print": fingerprints(*problem.blocks)})
+    rows = pd.DataFrame({"label": problem.labels, "print": fingerprints(problem.X)})
     rows = rows.assign(weight=problem.weights).query("weight > 0").reset_index()
     merged = rows.groupby(["label", "print"]).agg({"index": "first", "weight": "sum"})
     return replace(problem.take(merged["index"].to_numpy()), weights=merged["weight"].to_numpy())
@@ -231,7 +216,7 @@ def _choose(X: sparse.csr_array, validate: Callable[[Settings], Stack]) -> tuple
 
 def _check_memory(problem: Problem, n_folds: int) -> None:
     """Refuse a fit that is too large, by a count of its float32 tables with a column a class."""
-    X, n_classes = sparse.csr_array(*problem.blocks), problem.n_classes
+    X, n_classes = problem.X, problem.n_classes
     (n_rows, n_words), df = X.shape, document_frequencies(X)
     searched = np.count_nonzero(df > 1) + min(np.count_nonzero(df == 1), n_rows)
     held_out = min(n_rows, max(2 * ENOUGH_HELD_OUT, min(n_rows / FOLDS, MOST_HELD_OUT)))

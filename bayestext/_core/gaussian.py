@@ -1,6 +1,6 @@
 """An approximate Gaussian posterior for the weights, built around the mode."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 from scipy import optimize, special
 
 from bayestext._core.compute import Floats
-from bayestext._core.prior import Prior, standardise
-from bayestext._core.problem import Problem, logits, squares
+from bayestext._core.prior import Prior
+from bayestext._core.problem import Problem, squares, with_constant
 from bayestext._support.memory import row_batches
 from bayestext.softmax import center_classes, log_likelihood, softmax
 
@@ -31,31 +31,28 @@ class Gaussian:
     stretch: float
 
     @classmethod
-    def around(cls, mode: Floats, problem: Problem, prior: Prior, rng: np.random.Generator) -> Self:
+    def around(
+        cls, mode: Floats, problem: Problem, prior: Prior, scales: NDArray, rng: np.random.Generator
+    ) -> Self:
         """Estimate the curvature column by column, then the stretch that maximises the ELBO."""
-        _, scales = prior.by_column(problem)
-        curvature = np.zeros_like(mode)
-        unit = standardise(problem, prior)
-        unit = replace(unit, blocks=tuple(squares(b.astype(np.float32)) for b in unit.blocks))
+        X, squared = problem.X.astype(np.float32), squares(with_constant(problem.X, scales))
         prior_variance = np.diag(prior.covariance()).astype(np.float32)
+        variances: NDArray = np.broadcast_to(prior_variance, mode.shape).copy()
 
         def look_at(rows: NDArray | slice) -> tuple[NDArray, NDArray, NDArray]:
             """The rows' logits at the mode; what each row says of them; and their variances."""
-            fitted = logits([block[rows] for block in problem.blocks], mode)
+            fitted = X[rows] @ mode[:-1] + mode[-1]
             p = softmax(fitted)
             information = p * (1 - p) * problem.weights[rows, None].astype(np.float32)
-            return fitted, information, logits([block[rows] for block in unit.blocks], variances)
+            return fitted, information, squared[rows] @ variances
 
         for _ in range(2):
-            variances = prior_variance / (1 + prior_variance * curvature)
             curvature = np.zeros_like(mode)
             for batch in row_batches(len(problem.labels), problem.n_classes):
                 # A document says less about one word the less sure its other words' weights are.
                 _, information, variance = look_at(batch)
-                information /= 1 + information * variance
-                for block, columns in zip(unit.blocks, unit.columns, strict=True):
-                    curvature[columns] += block[batch].T @ information
-        variances = prior_variance / (1 + prior_variance * curvature)
+                curvature += squared[batch].T @ (information / (1 + information * variance))
+            variances = prior_variance / (1 + prior_variance * curvature)
 
         order = rng.permutation(len(problem.labels))
         shares = problem.weights[order].cumsum() / problem.weights.sum()

@@ -1,12 +1,11 @@
 """The Gaussian prior of the weights, as both engines take it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
-from bayestext._core.problem import Block, Problem, logits, with_values
 from bayestext._support.memory import refuse_if_too_large
 from bayestext.taxonomy import Taxonomy
 
@@ -17,17 +16,12 @@ LOGIT_SPREAD = 5.0
 
 @dataclass(frozen=True, eq=False)
 class Prior:
-    """Column d's weights are ``Normal(mean[d], column_scale[d]**2 * covariance)``.
-
-    All columns share the class covariance, the sum of ``scale**2 * factor.T @ factor``.
-    """
+    """Each word's weights are normal. Their covariance sums ``scale**2 * factor.T @ factor``."""
 
     factors: tuple[NDArray[np.floating], ...]  # each (M, K)
     scales: tuple[float, ...] | None  # one a factor; None to learn them, which needs sampling
     spread: float = LOGIT_SPREAD  # the sd of a learned scale's half-normal prior
     correlated: bool = False  # whether to learn the covariance's shape too, under an LKJ prior
-    column_scales: tuple[NDArray | float, ...] | None = None  # for each block, (D_b,) or a number
-    means: tuple[NDArray | None, ...] | None = None  # for each block, (D_b, K) or None for zero
 
     def covariance(self) -> NDArray[np.floating]:
         """The class covariance (K, K), if it is fixed."""
@@ -35,19 +29,6 @@ class Prior:
             raise ValueError("This prior's covariance is learned, which only sampling can do.")
         stacked = np.vstack([s * f for s, f in zip(self.scales, self.factors, strict=True)])
         return stacked.T @ stacked
-
-    def by_column(self, problem: Problem) -> tuple[NDArray[np.floating] | None, NDArray]:
-        """The mean (D, K), or None if it is zero, and the scales (D,) of all blocks' columns."""
-        columns = problem.columns
-        mean, scales = None, np.ones(columns[-1].stop)
-        if self.column_scales is not None:
-            for part, values in zip(columns, self.column_scales, strict=True):
-                scales[part] = values
-        if self.means is not None and any(values is not None for values in self.means):
-            mean = np.zeros((len(scales), problem.n_classes), np.float32)
-            for part, block_mean in zip(columns, self.means, strict=True):
-                mean[part] = 0 if block_mean is None else block_mean
-        return mean, scales
 
 
 def resolve_prior(prior: str, taxonomy: Taxonomy) -> str:
@@ -80,22 +61,3 @@ def named_prior(
     levels = range(taxonomy.depth) if name == "taxonomy" else [-1]
     fixed = None if scales is None else tuple(np.ravel(scales).astype(float).tolist())
     return Prior(tuple(map(taxonomy.membership, levels)), fixed, spread, name == "correlated")
-
-
-def standardise(problem: Problem, prior: Prior) -> Problem:
-    """The same model with the column scales moved into the blocks, and the mean into the offset.
-
-    If Z are its weights, the original's are ``mean + scales[:, None] * Z``: see ``by_column``.
-    """
-    mean, scales = prior.by_column(problem)
-    offset = problem.offset
-    if mean is not None:
-        offset = logits(problem.blocks, mean) + (0 if offset is None else offset)
-    pairs = zip(problem.blocks, problem.columns, strict=True)
-    return replace(problem, blocks=tuple(_scaled(b, scales[c]) for b, c in pairs), offset=offset)
-
-
-def _scaled(block: Block, scales: NDArray) -> Block:
-    if isinstance(block, np.ndarray):
-        return block * scales
-    return with_values(block, block.data * scales[block.indices])

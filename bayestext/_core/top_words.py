@@ -1,36 +1,20 @@
-"""What an engine returns, and the table of top words that is read from it."""
+"""The table of top words, for either engine's posterior."""
 
 from collections.abc import Sequence
 from numbers import Integral
-from typing import Protocol
+from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
-
-from bayestext._core.problem import Block
-
-
-class Posterior(Protocol):
-    """Beliefs about the weights (D, K), in the units of the blocks as they were given."""
-
-    def predict_proba(self, blocks: Sequence[Block]) -> NDArray[np.floating]:
-        """Class probabilities (N, K) of new rows."""
-
-    def mean(self) -> NDArray[np.floating]:
-        """The mean weights (D, K), centred over the classes."""
-
-    def intervals(self, columns: NDArray, classes: NDArray, probability: float) -> dict:
-        """Central intervals of the centred ``W[columns, classes]``, for two arrays of one length.
-
-        The keys are ``lower`` and ``upper``, followed by any diagnostics.
-        """
 
 
 def top_words(
-    posterior: Posterior, words: Sequence, labels: Sequence, n: int, probability: float
+    posterior: Any, words: Sequence, labels: Sequence, n: int, probability: float
 ) -> pd.DataFrame:
-    """Each class's n words of largest mean weight. The words name the first columns."""
+    """Each class's n words of largest mean weight. The words name the first columns.
+
+    The posterior has ``mean()``, (D, K), and ``intervals(columns, classes, probability)``.
+    """
     if not (isinstance(n, Integral) and n >= 1 and 0 < probability < 1):
         raise ValueError(
             f"Expected a whole n >= 1 and 0 < probability < 1, not {n}, {probability}."

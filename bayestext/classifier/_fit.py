@@ -32,7 +32,7 @@ from bayestext.classifier._models import (
     MeaningModels,
     Models,
     WordModels,
-    class_prior,
+    class_covariance,
     trust_in_names,
 )
 from bayestext.softmax import softmax
@@ -79,7 +79,7 @@ def fit(
 
     def term(name: str, kind: str, part: float, learn: Callable[[Fold], Linear]) -> Term:
         belief = Belief(_settings.TOTAL_TRUST * part / sum(parts.values()), _settings.DOUBT, 0)
-        return Term(f"{name}: {kind}", belief, models[name].problem.blocks[0], learn)
+        return Term(f"{name}: {kind}", belief, models[name].problem.X, learn)
 
     with progress_bar("Fitting", show=progress) as bar:
         sizes = size_term(problem, Belief(0, _settings.DOUBT))
@@ -130,13 +130,13 @@ def _models(evidence: Evidence) -> dict[str, Models]:
             X, pool, names = X - origin, pool - origin, names - names.mean(axis=0)
         else:
             origin, names = np.zeros(X.shape[1], np.float32), sparse.csr_array(names).toarray()
-        problem = Problem((X,), labels, n_classes, evidence.weights, offset)
+        problem = Problem(X, labels, n_classes, evidence.weights, offset)
         trust = trust_in_names(problem, names, settings) if features.names else 0.0
         # Their meaning, where there is an encoder, tells the words too which names are alike.
         meaning = models.get("meaning")
-        alike = (meaning.names, meaning.name_trust) if meaning else (names, trust)
-        prior = class_prior(evidence.tree, *alike, settings)
-        models[name] = kind(settings, problem, pool, origin, prior, names, trust)
+        likeness, its_trust = (meaning.names, meaning.name_trust) if meaning else (names, trust)
+        covariance = class_covariance(evidence.tree, likeness, its_trust, settings)
+        models[name] = kind(settings, problem, pool, origin, covariance, names, trust)
     return models
 
 

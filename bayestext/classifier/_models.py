@@ -11,8 +11,7 @@ from sklearn.preprocessing import normalize
 from bayestext._core.folds import Fold
 from bayestext._core.mode import find_mode
 from bayestext._core.naive_bayes import naive_bayes
-from bayestext._core.prior import Prior
-from bayestext._core.problem import Block, Problem, with_intercept
+from bayestext._core.problem import Block, Problem
 from bayestext._core.stacking import Belief, Linear, weigh
 from bayestext.classifier import _settings
 from bayestext.classifier._settings import BlockSettings
@@ -33,7 +32,7 @@ class Tally(NamedTuple):
 
 def trust_in_names(problem: Problem, names: NDArray, settings: BlockSettings) -> float:
     """From 0 to 1: how far labelled texts resemble their own class's name (K, D), not another's."""
-    likeness = settings.slope * (problem.blocks[0] @ names.T)
+    likeness = settings.slope * (problem.X @ names.T)
     belief = {"names": Belief(mean=1, sd=0.5, lowest=0)}
     fitted, guessing = (
         weigh({"names": term}, problem.labels, problem.weights, belief)
@@ -44,16 +43,14 @@ def trust_in_names(problem: Problem, names: NDArray, settings: BlockSettings) ->
     return 0.0 if useless else min(fitted.multipliers["names"], 1.0)
 
 
-def class_prior(taxonomy: Taxonomy, names: NDArray, trust: float, settings: BlockSettings) -> Prior:
-    """A class covariance in three parts: the tree's, the names' (K, D), and each class's own."""
-    levels = range(taxonomy.depth - 1)
-    factors = [taxonomy.membership(level) for level in levels]
-    shares = [settings.tree / len(levels) for _ in levels]
-    if trust and names.any():
-        # The triangle of a QR decomposition has the names' cosines as its Gram matrix, in K rows.
-        factors.append(np.linalg.qr(normalize(names[:, names.any(axis=0)]).T, mode="r"))
-        shares.append(settings.names * trust)
-    return Prior((*factors, np.eye(len(names))), tuple(np.sqrt([*shares, 1 - sum(shares)])))
+def class_covariance(
+    tree: Taxonomy, names: NDArray, trust: float, settings: BlockSettings
+) -> NDArray[np.floating]:
+    """A covariance (K, K) in three parts: the tree's, the names' (K, D), and each class's own."""
+    levels = [settings.tree / (tree.depth - 1) for _ in range(tree.depth - 1)]
+    directions, alike = normalize(names), settings.names * trust
+    own = 1 - sum(levels) - alike
+    return tree.covariance(np.sqrt([*levels, own]).tolist()) + alike * directions @ directions.T
 
 
 @dataclass(eq=False)
@@ -64,7 +61,7 @@ class Models:
     problem: Problem  # the labelled texts
     pool: Block  # (U, D)
     origin: NDArray[np.floating]  # (D,) what was taken from every row, to centre the block
-    prior: Prior  # holds the class covariance
+    covariance: NDArray[np.floating]  # (K, K) between the classes
     names: NDArray[np.floating]  # (K, D)
     name_trust: float
     latest: Linear | None = None  # the last softmax model that was learned
@@ -80,17 +77,20 @@ class Models:
     def tally(self, rows: NDArray) -> Tally:
         """Count some of the labelled texts."""
         part = self.problem.take(rows)
-        return Tally(part.class_totals(), part.class_sizes)
+        return Tally(part.class_totals(part.X), part.class_sizes)
 
     def softmax(self, rows: NDArray, start: Linear | None, tick: Callable[[], object]) -> Linear:
         """The most probable softmax regression, the names giving its weights their prior mean."""
-        mean = self.settings.slope * self.name_trust * self.names.T if self.name_trust else None
-        scales = self.settings.scale, _settings.INTERCEPT_SCALE
-        prior = replace(self.prior, column_scales=scales, means=(mean, None))
         part = self.problem.take(rows)
-        part = replace(part, blocks=with_intercept(*part.blocks))
-        near = None if start is None else np.vstack(start)
-        mode = center_classes(find_mode(part, prior, near, _settings.TOLERANCE, tick))
+        mean = np.zeros((len(self.origin) + 1, len(self.names)), np.float32)
+        if self.name_trust:  # The search is then for the weights' distance from their mean.
+            mean[:-1] = self.settings.slope * self.name_trust * self.names.T
+            offset = part.X @ mean[:-1]
+            part = replace(part, offset=offset if part.offset is None else offset + part.offset)
+        scales = np.r_[np.full(len(self.origin), self.settings.scale), _settings.INTERCEPT_SCALE]
+        near = None if start is None else np.vstack(start) - center_classes(mean)
+        found = find_mode(part, self.covariance, scales, near, _settings.TOLERANCE, tick)
+        mode = center_classes(mean + found)
         return Linear(mode[:-1], mode[-1])
 
     def generative(self, tally: Tally) -> Linear:
@@ -113,7 +113,7 @@ class MeaningModels(Models):
     def generative(self, tally: Tally) -> Linear:
         """The cosine to each class's posterior mean, its embeddings being normal about that."""
         mean = _settings.NAME_PULL * self.name_trust * self.names.T
-        covariance = _settings.CENTRE_VARIANCE * self.prior.covariance()
+        covariance = _settings.CENTRE_VARIANCE * self.covariance
         gain = np.linalg.solve(covariance * tally.sizes + np.eye(len(covariance)), covariance)
         centres = mean + (tally.totals - mean * tally.sizes) @ gain
         directions = center_classes(normalize(self.origin + centres.T).T)

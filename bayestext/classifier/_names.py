@@ -37,6 +37,7 @@ def check_codes(classes: Classes, taught: NDArray[np.bool_]) -> None:
     words = [tuple(split_words(re.sub(r"\d", " ", name))) for name in own]
     names_with = Counter(dict(zip(own, words, strict=True)).values())
     is_code = np.array([not w or (len(w) == 1 and names_with[w] > 1) for w in words])
+    is_code &= is_code.sum() > 1  # one such name among real ones, as "w2", is a real one
     unknown = is_code & ~taught & np.equal(classes.descriptions, None)  # type: ignore[call-overload]
     message = (
         f"The classes {classes.labels[unknown][:5].tolist()} have no labelled text, and names that "

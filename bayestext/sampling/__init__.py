@@ -159,7 +159,7 @@ def sample_posterior(
     if offset is not None:
         offset = as_offset(offset, (n_rows, len(taxonomy.classes)))
     return sample_problem(
-        Problem((X,), labels, len(taxonomy.classes), weights, offset),
+        Problem(X, labels, len(taxonomy.classes), weights, offset),
         named_prior(resolve_prior(prior, taxonomy), taxonomy, scale),
         words=words,
         names=taxonomy.names(),

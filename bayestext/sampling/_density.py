@@ -27,7 +27,7 @@ class Density:
 
     def __init__(self, problem: Problem, prior: Prior):
         self.problem, self.prior, self.likelihood = problem, prior, likelihood_for(problem)
-        (self.X,) = problem.blocks
+        self.X = problem.X
         self.squares = self.X * self.X
         self.n_scales = 0 if prior.scales else len(prior.factors)
         self.n_theta = self.n_scales

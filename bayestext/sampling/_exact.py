@@ -67,7 +67,7 @@ class Run:
 
 def _should_rotate(problem: Problem, run: Run, power: float | None) -> bool:
     """Whether to sample in document space. Refuses a run that is impossible or too large."""
-    (X,), K = problem.blocks, problem.n_classes
+    X, K = problem.X, problem.n_classes
     n_rows, n_words = X.shape
     if power is not None and not (power >= 0 and abs(X).sum() > 0):
         raise ValueError(
@@ -93,7 +93,7 @@ def _space(
     problem: Problem, constant: float, rotated: bool, power: float | None
 ) -> tuple[Block, ToWords]:
     """The features whose weights are sampled, and the way back from those to the words'."""
-    X = sparse.csr_array(problem.blocks[0])
+    X = sparse.csr_array(problem.X)
     design = sparse.hstack([X, np.full((X.shape[0], 1), constant)], format="csr")
 
     def from_words(sampled: NDArray, factors: NDArray, seed: int) -> tuple[xr.Variable, NDArray]:
@@ -228,7 +228,7 @@ def sample_problem(
 ) -> xr.DataTree:
     """``sample_posterior`` for a checked problem of one block. ``names`` are the classes'."""
     began, run, rng = perf_counter(), Run(**settings), np.random.default_rng(seed)
-    (X,), known = problem.blocks, _known(problem)
+    X, known = problem.X, _known(problem)
     words = range(X.shape[1]) if words is None else list(words)
     row_norm = float(np.sqrt(np.average((X * X).sum(axis=1), weights=problem.weights))) or 1.0
     prior = replace(prior, spread=prior.spread / row_norm)
@@ -237,7 +237,7 @@ def sample_problem(
     rotated = _should_rotate(problem, run, spectral_power)
     features, to_words = _space(problem, constant, rotated, spectral_power)
     kind = CorrelatedDensity if prior.correlated else Density
-    density, word_seed = kind(replace(problem, blocks=(features,)), prior), int(rng.integers(2**31))
+    density, word_seed = kind(replace(problem, X=features), prior), int(rng.integers(2**31))
 
     preparing = perf_counter()
     with progress_bar("Compiling", show=run.progress) as bar, while_compiling(bar.update):

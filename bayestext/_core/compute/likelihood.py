@@ -1,7 +1,6 @@
-"""A problem's log-likelihood and gradient, by whichever route is quickest for its blocks."""
+"""A problem's log-likelihood and gradient, by whichever route is quickest for its matrix."""
 
 from collections.abc import Callable
-from functools import reduce
 
 import numpy as np
 from scipy import sparse
@@ -24,17 +23,10 @@ def likelihood_for(problem: Problem) -> Callable[[Floats], tuple[float, Floats]]
 
     The weights are float32 and in C order. Threads may share the function.
     """
-    blocks, labels = problem.blocks, problem.labels.astype(np.int32)
-    dense = [
-        (columns, np.ascontiguousarray(block, np.float32))
-        for columns, block in zip(problem.columns, blocks, strict=True)
-        if not sparse.issparse(block)
-    ]
-    if len(dense) == len(blocks) == 1 and _beats_blas(dense[0][1], problem.n_classes):
-        X = dense.pop()[1]
-    else:  # the sparse kernel sees empty columns where BLAS does the work
-        parts = [b if sparse.issparse(b) else sparse.csr_array(b.shape) for b in blocks]
-        X = parts[0] if len(parts) == 1 else sparse.hstack(parts, format="csr")
+    X, labels = problem.X, problem.labels.astype(np.int32)
+    by_blas = not sparse.issparse(X) and not _beats_blas(X, problem.n_classes)
+    if by_blas:  # the sparse kernel then sees no word, and takes the logits as its offset
+        dense, X = np.ascontiguousarray(X, np.float32), sparse.csr_array(X.shape)
     kernel, (*arrays, offset, unwanted) = kernel_for(X, problem.weights, problem.offset)
 
     def run(weights: Floats, offset: Floats, residuals: Floats) -> tuple[float, Floats]:
@@ -47,14 +39,12 @@ def likelihood_for(problem: Problem) -> Callable[[Floats], tuple[float, Floats]]
             raise cause from None
 
     def likelihood(weights: Floats) -> tuple[float, Floats]:
-        if not dense:
+        if not by_blas:
             return run(weights, offset, unwanted)
-        table = reduce(np.add, (block @ weights[columns] for columns, block in dense))
+        table = dense @ weights
         if len(offset):
             table += offset
         value, gradient = run(weights, table, table)  # logits go in, and residuals come out
-        for columns, block in dense:
-            np.matmul(block.T, table, out=gradient[columns])
-        return value, gradient
+        return value, np.matmul(dense.T, table, out=gradient)
 
     return likelihood
