@@ -83,8 +83,8 @@ def in_pymc_terms(density, point):
     values["scale_log__"] = np.squeeze(theta[: density.n_scales])
     if density.prior.correlated:
         raw = density.describe(point)["raw_covariance"]
-        size = density._root(point)[1] / density.scales(point)[0]
-        cholesky = np.linalg.cholesky(size**2 * raw)
+        size = np.exp(2 * theta[1]) / (density.Q[0] @ raw @ density.Q[0])
+        cholesky = np.linalg.cholesky(size * raw)
         np.fill_diagonal(cholesky, np.log(cholesky.diagonal()))
         values["lkj_cholesky-cov-packed__"] = cholesky[np.tril_indices(len(raw))]
     return values

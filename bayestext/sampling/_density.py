@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from scipy.linalg.lapack import dsyevd
 
 from bayestext._core.compute import Floats
-from bayestext._core.compute.correlated import back_to_logarithm, square_root
+from bayestext._core.compute.correlated import back_to_theta, symmetric_root, visible_covariance
 from bayestext._core.compute.likelihood import FEW_CLASSES, likelihood_for
 from bayestext._core.prior import Prior
 from bayestext._core.problem import Problem
@@ -100,12 +100,12 @@ class Density:
 
 
 class CorrelatedDensity(Density):
-    """The LKJ prior. After the scale, theta holds the entries of a symmetric matrix A (K, K).
+    """The LKJ prior. Its factor is the symmetric root of the covariance that softmax can see.
 
-    The raw covariance is ``(root @ Q).T @ (root @ Q)``, Q being the contrast basis above one
-    constant row, and ``root = [[S, b], [0, c]]``. Softmax sees only S, the matrix exponential of
-    ``A[:-1, :-1]``; b is ``A[:-1, -1]``, and c is ``exp(A[-1, -1])``. These coordinates treat all
-    contrasts alike, and so mix faster than those of a Cholesky factor.
+    The raw covariance is ``exp(2 * size) * Q.T @ L @ L.T @ Q``. Q is the contrast basis above one
+    constant row, and L is lower triangular and begins with a one. So softmax sees all of L but its
+    last row. After the scale, theta holds the size, the logarithms of the rest of L's diagonal,
+    and the entries below it.
     """
 
     def __init__(self, problem: Problem, prior: Prior):
@@ -113,20 +113,18 @@ class CorrelatedDensity(Density):
         K = problem.n_classes
         self.n_theta += K * (K + 1) // 2
         self.Q = np.vstack([contrast_basis(K), np.full(K, K**-0.5)])
-        upper = np.zeros((K, K), int)
-        upper[np.triu_indices(K)] = range(K * (K + 1) // 2)
-        self.places = np.maximum(upper, upper.T)  # of A's entries, in theta after the scale
 
-    def _root(self, point: Floats) -> tuple[NDArray, float, NDArray, NDArray]:
-        """The root, the size of S, and the eigenvalues and eigenvectors of its logarithm."""
-        A = point[self.n_noise + self.n_scales :][self.places].astype(float)
-        logs, axes, _ = dsyevd(A[:-1, :-1])  # eigh, without the checks that cost more than it does
-        return *square_root(A, logs, axes.T), logs, axes.T
+    def _shape(self, point: Floats) -> tuple[Floats, NDArray, NDArray, NDArray]:
+        """Theta after the scale; L; and the variances and axes, in rows, of what softmax sees."""
+        theta = point[self.n_noise + self.n_scales :]
+        L, visible = visible_covariance(theta, len(self.Q))
+        variances, axes, _ = dsyevd(visible)  # eigh, without the checks that cost more than it does
+        return theta, L, variances, axes.T
 
     def scaled_factors(self, point: Floats) -> list[NDArray]:
         """The one factor (K - 1, K)."""
-        root, size, _, _ = self._root(point)
-        return [self.scales(point)[0] / size * root[:-1, :-1] @ self.Q[:-1]]
+        *_, variances, axes = self._shape(point)
+        return [symmetric_root(variances, axes, self.Q, self.scales(point)[0])]
 
     def weights(self, point: Floats) -> Floats:
         """The weights (D, K)."""
@@ -134,23 +132,22 @@ class CorrelatedDensity(Density):
 
     def describe(self, point: Floats) -> dict[str, NDArray]:
         """The scale, and the raw covariance in the units of the weights."""
-        root, size, _, _ = self._root(point)
-        raw = self.scales(point)[0] / size * root @ self.Q
-        return super().describe(point) | {"raw_covariance": raw.T @ raw}
+        _, L, variances, _ = self._shape(point)
+        root = self.scales(point)[0] / np.sqrt(variances.mean()) * self.Q.T @ L
+        return super().describe(point) | {"raw_covariance": root @ root.T}
 
     def __call__(self, point: Floats, gradient: Floats) -> float:
         """Fill in the gradient, and return the log density. Both leave out the noise's prior."""
-        root, size, logs, axes = self._root(point)
+        theta, L, variances, axes = self._shape(point)
         (noise,), (scale,) = self.noise(point), self.scales(point)
-        S, basis = root[:-1, :-1].copy(), scale / size * self.Q[:-1]
-        factor = S.dot(basis).astype(np.float32)
+        factor = symmetric_root(variances, axes, self.Q, scale).astype(np.float32)
         value, by_weights = self.likelihood(noise @ factor)
         np.matmul(by_weights, factor.T, out=self.noise(gradient)[0])
-        by_S = noise.T.dot(by_weights).dot(basis.T)
-        by_log_scale = float(np.vdot(by_S, S))
-        by_S -= S * (by_log_scale / len(S) / size**2)  # the factor is divided by the size of S
-        prior, by_A = back_to_logarithm(by_S, root, logs, axes, self.Q)
-        gradient[self.n_noise + self.n_scales :] = np.bincount(self.places.ravel(), by_A.ravel())
+        by_factor, by_theta = (noise.T @ by_weights).astype(float), gradient[-len(theta) :]
+        prior, stretch = back_to_theta(
+            by_factor, by_theta, theta, L, variances, axes, self.Q, scale
+        )
+        value += prior
         if self.n_scales:
-            value += self._scale_prior(point, gradient, 0, by_log_scale)
-        return value + prior
+            value += self._scale_prior(point, gradient, 0, stretch)
+        return value
