@@ -4,7 +4,16 @@ import importlib
 import os
 import sys
 
-NAMES = ["quality", "few_labels", "decisions", "exact", "mixing", "scaling", "coverage"]
+NAMES = [
+    "quality",
+    "few_labels",
+    "constants",
+    "decisions",
+    "exact",
+    "mixing",
+    "scaling",
+    "coverage",
+]
 
 if __name__ == "__main__":
     os.environ |= {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "LOKY_MAX_CPU_COUNT": "1"}

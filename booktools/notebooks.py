@@ -108,15 +108,19 @@ def _prose(text: str, numbers: dict[str, Any]) -> Iterator[NotebookNode]:
 
 
 def _fold_bookkeeping(cells: list[NotebookNode]) -> list[NotebookNode]:
-    """Make one folded cell of the measurements and paragraphs that follow one another."""
-    folded = []
+    """Make one folded cell of the measurements and paragraphs that follow one another.
+
+    The first of these also defines what they call, so no cell stands above a chapter's own first.
+    """
+    folded, setup = [], [hidden.SETUP]
     ours = ("with _measuring():", "_paragraph(")
     for bookkeeping, group in groupby(cells, key=lambda cell: cell.source.startswith(ours)):
         if not bookkeeping:
             folded += list(group)
             continue
         parts = list(group)
-        source = "\n".join(["# Numbers for the text", *(part.source for part in parts)])
+        source = "\n".join([*setup, "# Numbers for the text", *(part.source for part in parts)])
+        setup = []
         outputs = [output for part in parts for output in part.outputs]
         folded.append(new_code_cell(source, outputs=outputs, metadata=FOLDED))
     return folded
@@ -157,7 +161,7 @@ def write_notebook(
         get = f"clone <{address}>"
     notes = f"{plain_markdown(notice, exercises)}\n\n{HOW_TO_RUN.format(get=get)}".strip()
     cells[0].source = re.sub("^# ", f"# {prefix}. ", cells[0].source)
-    cells[1:1] = [new_markdown_cell(notes), new_code_cell(hidden.SETUP, metadata=FOLDED)]
+    cells.insert(1, new_markdown_cell(notes))
     metadata = {"kernelspec": original.metadata["kernelspec"]}
     target.parent.mkdir(parents=True, exist_ok=True)
     nbformat.write(new_notebook(cells=_fold_bookkeeping(cells), metadata=metadata), target)

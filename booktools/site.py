@@ -12,6 +12,11 @@ from sphinx.config import Config
 from booktools import chapters, copying, corpora, pages, repository, schedule, search, wheels
 from booktools.notebooks import write_notebook
 
+# A source page whose module has become a package keeps its address, and leads to the new one.
+MOVED = {"_modules/bayestext/classifier.html": "classifier/_text.html"}
+FORWARD = """<!doctype html><title>Moved</title><link rel="icon" href="../../_static/favicon.svg">
+<script>location.replace("{to}" + location.hash)</script><a href="{to}">This page has moved.</a>"""
+
 
 class Book:
     """The build's steps, in the order in which Sphinx takes them."""
@@ -43,6 +48,9 @@ class Book:
             app.builder.load_indexer = lambda _: None  # type: ignore[attr-defined]
         else:
             repository.write_archive(Path(app.outdir))
+            for old, new in MOVED.items():
+                Path(app.outdir, old).parent.mkdir(parents=True, exist_ok=True)
+                Path(app.outdir, old).write_text(FORWARD.format(to=new))
             Path(app.outdir).with_name("timings.json").write_text(schedule.timings(self.runs))
 
     def read_page(self, app: Sphinx, name: str, source: list[str]) -> None:

@@ -1,7 +1,9 @@
 """What earlier releases stored opens, whole, for ever. ``released/`` says how it was made."""
 
+import inspect
 import json
 import pickle
+import pkgutil
 import subprocess
 import sys
 from pathlib import Path
@@ -100,3 +102,14 @@ def test_released_settings_can_be_cloned_and_refitted():
     assert unfitted.get_params() == TextClassifier(without=("noise",)).get_params()
     for model in (unfitted, load("second/text-words"), clone(load("second/text-words"))):
         assert model.fit(["red sky", "blue sea"], [1, 2]).predict(["sea"]).tolist() == [2]
+
+
+def test_every_released_call_can_still_be_made():
+    for name, released in json.loads((FOLDER / "second/signatures.json").read_text()).items():
+        now = inspect.signature(pkgutil.resolve_name(name)).parameters
+        for place, (argument, kind, default) in enumerate(released):
+            assert now[argument].kind.name.lower() == kind, name
+            assert kind != "positional_or_keyword" or list(now)[place] == argument, name
+            assert default in (None, repr(now[argument].default)), name
+        added = [now[argument] for argument in now.keys() - {entry[0] for entry in released}]
+        assert all(argument.default is not argument.empty for argument in added), name
