@@ -9,10 +9,10 @@ import pytest
 from scipy import stats
 from scipy.special import softmax
 from sklearn.base import BaseEstimator
-from sklearn.exceptions import ConvergenceWarning, NotFittedError
+from sklearn.exceptions import NotFittedError
 
-from bayestext import BayesianSoftmaxClassifier, TextClassifier
-from bayestext.decisions import Router, _mix, shares, suggest, suspects
+from bayestext import TextClassifier
+from bayestext.decisions import Router, suggest, suspects
 from bayestext.decisions._labelling import out_of_fold
 from bayestext.decisions._routing import THRESHOLDS, safe_threshold
 
@@ -158,89 +158,6 @@ def test_parents_may_be_given_apart_from_the_labels():
     assert router.route(["dogsa dogsb dogsc"]).iloc[0].tolist()[:3] == ["class", "dogs", "pets"]
 
 
-@pytest.mark.parametrize("scale", [1, 10])
-def test_the_sampler_agrees_with_importance_sampling(scale, monkeypatch):
-    rng = np.random.default_rng(0)
-    confusion, prior = np.array([[4, 1, 0.5], [1, 5, 0], [0.3, 1, 3]]), np.array([0.5, 1, 1])
-    counts = scale * np.array([12, 3, 5])
-    mix = rng.dirichlet(prior, 300_000)
-    flow = mix[:, :, None] * np.stack([rng.dirichlet(row, len(mix)) for row in confusion], 1)
-    cells = flow.sum(axis=1)
-    weights = softmax(np.log(cells) @ counts)
-    picked = rng.choice(len(mix), 4000, p=weights)
-    exact = rng.multinomial(counts, (flow / cells[:, None])[picked].mT).sum(axis=1)
-
-    monkeypatch.setattr(_mix, "CHAINS", 200)
-    chains = _mix.Chains(counts, confusion, prior, rng)
-    draws = np.concatenate([chains.sweep() for _ in range(400)][150:])
-    assert np.all(abs(draws.mean(axis=0) - exact.mean(axis=0)) < 0.1 * exact.std(axis=0))
-    assert np.allclose(draws.std(axis=0), exact.std(axis=0), rtol=0.1)
-
-
-def counted(n_held_out, seed=0, n=1500, mix=(0.7, 0.2, 0.1, 0)):
-    rng = np.random.default_rng(seed)
-    held, labels = np.arange(n_held_out) % 4, rng.choice(4, n, p=mix)
-    held_out = (simulate(held, rng, signal=1.8), held)
-    return Table(simulate(labels, rng, signal=1.8), held_out=held_out), labels
-
-
-def test_shares_undo_the_bias_of_counting_and_narrow_with_labels():
-    widths = []
-    for n_held_out in (32, 2000):
-        table, labels = counted(n_held_out)
-        truth = np.bincount(labels, minlength=4) / len(labels)
-        result = shares(table, numbered(range(len(labels))))
-        counting = np.bincount(table.probabilities.argmax(axis=1)) / len(labels)
-        assert result.index.tolist() == PATHS and result["share"].sum() == pytest.approx(1)
-        assert abs(result["share"] - truth).sum() < abs(counting - truth).sum() / 2
-        assert ((result["lower"] - 0.002 <= truth) & (truth <= result["upper"])).all()
-        widths.append((result["upper"] - result["lower"]).sum())
-    assert widths[1] < 0.7 * widths[0]
-
-
-def test_a_labelled_sample_corrects_a_model_that_is_out_of_date():
-    table, labels = counted(32)
-    labels[(labels == 0) & (np.arange(len(labels)) % 2 == 0)] = 3  # unknown to the model
-    texts, truth = numbered(range(len(labels))), np.mean(labels == 3)
-    assert shares(table, texts)["upper"].iloc[3] < truth / 2
-    mended = shares(table, texts, labelled=(texts[:300], table.classes_[labels[:300]]))
-    assert abs(mended["share"].iloc[3] - truth) < 0.08
-
-
-def test_texts_that_are_all_labelled_are_simply_counted():
-    table, labels = counted(32, n=50)
-    texts = numbered([*range(50), 0, 0])
-    labels = np.r_[labels, labels[0], labels[0]]
-    result = shares(table, texts, labelled=(texts, table.classes_[labels]))
-    assert np.allclose(result.T, np.bincount(labels, minlength=4) / 52)
-
-
-def test_a_large_pile_mixes_as_well_as_a_small_one():
-    confusion = np.array([[12.0, 2, 1], [2, 12, 1], [1, 1, 12]])
-    rng = np.random.default_rng(0)
-    draws, checks = _mix.sample_counts(np.array([7, 2, 1]) * 10**5, confusion, np.ones(3), rng, 0)
-    assert checks["ess"] >= 400 and draws[:, 0].std() > 0.05 * 10**6
-
-
-def test_shares_say_when_they_are_not_to_be_trusted(monkeypatch):
-    monkeypatch.setattr(_mix, "FIRST_SWEEPS", 50)
-    monkeypatch.setattr(_mix, "MOST_SWEEPS", 50)
-    with (
-        pytest.warns(ConvergenceWarning, match="R-hat"),
-        pytest.warns(UserWarning, match="no held-out rows"),
-    ):
-        shares(counted(0)[0], numbered(range(100)))
-
-
-def test_shares_of_a_real_model(model):
-    texts, y = corpus(200, 3)
-    pets = texts[[parent == "pets" for parent, _ in y]]
-    result = shares(model, pets)
-    assert np.allclose(result["share"], [0.5, 0.5, 0, 0], atol=0.03)
-    assert result.equals(shares(model, pets))
-    assert shares(model, pets[:1])["share"].idxmax() == ("pets", "cats")
-
-
 def test_a_batch_is_doubtful_and_varied():
     sure, common, rare = [0.97, 0.01, 0.01, 0.01], [0.5, 0.5, 0, 0], [0, 0, 0.55, 0.45]
     table = Table([sure] * 30 + [rare] * 4 + [common] * 12)
@@ -287,13 +204,6 @@ def test_mistakes_are_named(model):
         "call calibrate": lambda: Router(model).route(texts),
         "8 rows but y has 7": lambda: Router(model).calibrate(texts, y[1:]),
         "y starts with 'cats'": lambda: Router(model).calibrate(texts, children),
-        "must be a TextClassifier": lambda: shares(BayesianSoftmaxClassifier(), texts),
-        "probability must be between": lambda: shares(model, texts, 90),
-        "no texts": lambda: shares(model, []),
-        "must be a pair": lambda: shares(model, texts, labelled=texts),
-        "Row 1 of the labelled": lambda: shares(
-            model, texts, labelled=(["a", "b"], [y[0], ("x",)])
-        ),
         "one string": lambda: suggest(model, "a text", 1),
         "row 1 is None": lambda: suggest(model, ["a", None], 1),
         "positive whole number": lambda: suggest(model, texts, 0),

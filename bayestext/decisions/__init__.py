@@ -1,8 +1,8 @@
 """From a ``TextClassifier``'s probabilities to decisions: where to send a text, how many there
 are of each class, which to label next, and which labels to check."""
 
-from bayestext.decisions._counting import shares
+from bayestext.decisions._counting import differences, shares
 from bayestext.decisions._labelling import suggest, suspects
 from bayestext.decisions._routing import Router
 
-__all__ = ["Router", "shares", "suggest", "suspects"]
+__all__ = ["Router", "differences", "shares", "suggest", "suspects"]

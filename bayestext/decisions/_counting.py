@@ -1,7 +1,8 @@
-"""The mix of classes in unlabelled texts, with the classifier's own errors allowed for."""
+"""How many texts there are of each class, and how that differs between groups of them."""
 
 import warnings
 from collections.abc import Iterable
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -9,19 +10,12 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from bayestext._support.checks import check_share
-from bayestext.decisions import _inputs
-from bayestext.decisions._mix import sample_counts
+from bayestext.decisions import _drift, _inputs
+from bayestext.decisions._mix import Texts, count
+from bayestext.taxonomy import is_blank
 
-# Chosen on validation data. The first three are in texts: how much each source of evidence about a
-# class's errors is worth.
-EXPECTED = 8.0  # the errors that the model expects of itself
-EXPECTED_PER_ROW = 0.3  # the same, for each held-out row of the class
-OBSERVED = 0.3  # a held-out row: less than one, as another fit than the final one judged it
-HELD_OUT_WEIGHT = 0.2  # in the errors that the model expects, against 1 for a new text
-MIX_PRIOR = 0.5  # for a class of average size
-NEGLIGIBLE = 0.02  # a prior count under this is dropped, for speed
-ROUNDS = 40
-ENOUGH_TEXTS = 10_000  # to learn what errors the model expects
+MOST_SHARES = 10_000  # groups times classes
+FEW_GROUPS = 20  # so many may each be as small as one text
 
 
 def shares(
@@ -29,16 +23,20 @@ def shares(
     texts: Iterable[str],
     probability: float = 0.9,
     *,
+    by: Any = None,
     labelled: tuple[Iterable[str], Any] | None = None,
+    draws: bool = False,
     random_state: Any = 0,
 ) -> pd.DataFrame:
-    """The posterior of each class's share of these texts, whose mix may differ from training's.
+    """Each class's share of these very texts, with the classifier's errors allowed for.
 
-    Each text is filed under the class that the model predicts, as sure or unsure. The unknowns are
-    the mix, and the rates at which each class's texts are so filed. Their prior comes from the
-    model's own probabilities and from its held-out training rows, so fewer labels give wider
-    intervals. It assumes that every text belongs to one of the classes, and that only the mix has
-    changed, not what a class's texts look like. A labelled sample weakens the second assumption.
+    The unknowns are the mix, and the rates at which each class is taken for each other. Their
+    prior comes from the model's own probabilities and from its held-out training rows, so fewer
+    labels give wider intervals. A text that the model was fitted on counts under its label.
+
+    It assumes that every text belongs to one of the classes, and that only the mix has changed,
+    not what a class's texts look like. It warns if the texts are clearly unlike the model's, but
+    cannot notice every such change. A labelled sample leans less on that assumption.
 
     Parameters
     ----------
@@ -48,107 +46,202 @@ def shares(
         The texts to count.
     probability
         Of each central interval.
+    by
+        Each text's group, such as its month or region. Groups times classes may be up to 10,000.
+        To ask whether groups differ by more than chance, use ``differences``.
     labelled
-        The texts and labels of a *random* sample from the same source, which the model was not
-        fitted on. They may be among ``texts`` or not.
+        The texts and labels of a *random* sample from the same source. They may be among ``texts``
+        or not.
+    draws
+        Return the posterior draws instead: a row for each, and a column for each row of the table.
 
     Returns
     -------
     table
-        Indexed by class: the ``share``, and the interval's ``lower`` and ``upper`` ends. The shares
-        are posterior medians, nudged to sum to one. ``attrs`` holds the sampler's worst ``r_hat``
-        and ``ess``; it warns if they are poor.
+        Indexed by class, or by group and class: the ``share``, and the interval's ``lower`` and
+        ``upper`` ends. The shares are posterior medians, nudged to sum to one. ``attrs`` holds the
+        sampler's worst ``r_hat`` and ``ess``, and whether the texts were ``unlike`` the model's.
+
+    Raises
+    ------
+    ValueError
+        If the sampler does not reach R-hat <= 1.01 and ESS >= 400.
     """
-    classes = _inputs.classes_of(model)
     check_share("probability", probability)
-    rows, n_classes = _inputs.as_texts(texts, model), len(model.classes_)
+    found = census(model, texts, by, labelled, random_state)
+    method = found.overall if by is None else found.by_group
+    return method(None if draws else probability)
+
+
+def differences(
+    model: Any,
+    texts: Iterable[str],
+    by: Any,
+    probability: float = 0.9,
+    *,
+    labelled: tuple[Iterable[str], Any] | None = None,
+    draws: bool = False,
+    random_state: Any = 0,
+) -> pd.DataFrame:
+    """Each class's share of a group, less its share of the other texts.
+
+    These are shares in the process that made the texts, so the intervals allow for the luck of
+    which texts came, as well as for the classifier's errors, which all groups share. The groups
+    are partially pooled: a small or doubtful difference is drawn toward zero, and a clear one is
+    left nearly alone. The arguments and the assumptions are those of ``shares``.
+
+    Returns
+    -------
+    table
+        Indexed by group and class: the median ``difference``, and the interval's ``lower`` and
+        ``upper`` ends. A group differs in a class if that interval leaves out zero.
+    """
+    check_share("probability", probability)
+    found = census(model, texts, by, labelled, random_state, fewest_groups=2)
+    return found.differences(None if draws else probability)
+
+
+@dataclass(frozen=True, eq=False)
+class Census:
+    """One run of the sampler. Each method gives a table or, with no probability, its draws."""
+
+    counts: NDArray  # (S, G, K) of these very texts
+    mixes: NDArray  # (S, G, K) in the process that made them
+    sizes: pd.Series  # (G,) the number of texts, indexed by group
+    classes: pd.Index  # (K,)
+    checks: dict[str, Any]
+
+    def overall(self, probability: float | None) -> pd.DataFrame:
+        """The shares of all the texts."""
+        draws = self.counts.sum(axis=1, keepdims=True, dtype=float) / self.sizes.sum()
+        return self._table("share", draws, self.classes, probability)
+
+    def by_group(self, probability: float | None) -> pd.DataFrame:
+        """The shares of each group's texts."""
+        draws = self.counts / self.sizes.to_numpy(float)[:, None]
+        return self._table("share", draws, self._index(), probability)
+
+    def differences(self, probability: float | None) -> pd.DataFrame:
+        """Each group's mix less the others', which are weighted by their sizes."""
+        sizes = self.sizes.to_numpy(float)[:, None]
+        weighted = sizes * self.mixes
+        others = (weighted.sum(axis=1, keepdims=True) - weighted) / (sizes.sum() - sizes)
+        return self._table("difference", self.mixes - others, self._index(), probability)
+
+    def _index(self) -> pd.MultiIndex:
+        groups = self.sizes.index.repeat(len(self.classes))
+        classes = self.classes[np.tile(range(len(self.classes)), len(self.sizes))]
+        levels = map(classes.get_level_values, range(classes.nlevels))
+        return pd.MultiIndex.from_arrays([groups, *levels])
+
+    def _table(
+        self, name: str, draws: NDArray, index: pd.Index, probability: float | None
+    ) -> pd.DataFrame:
+        flat = draws.reshape(len(draws), -1)
+        if probability is None:
+            table = pd.DataFrame(flat, columns=index).rename_axis("draw")
+        else:
+            tails = (1 - probability) / 2, (1 + probability) / 2
+            middle, lower, upper = np.quantile(flat, [0.5, *tails], axis=0)
+            if name == "share":
+                middle = np.concatenate([_central_mix(group) for group in draws.swapaxes(0, 1)])
+            ends = {"lower": np.minimum(lower, middle), "upper": np.maximum(upper, middle)}
+            table = pd.DataFrame({name: middle} | ends, index)
+        table.attrs = self.checks
+        return table
+
+
+def census(
+    model: Any,
+    texts: Iterable[str],
+    by: Any = None,
+    labelled: tuple[Iterable[str], Any] | None = None,
+    random_state: Any = 0,
+    fewest_groups: int = 1,
+) -> Census:
+    """Run the sampler once, for the overall shares, the shares by group and the differences."""
+    classes, rows = _inputs.classes_of(model), _inputs.as_texts(texts, model)
     if rows.empty:
         raise ValueError("There are no texts to count.")
-    sample, labels = _read_sample(model, labelled)
-    if not len(model.held_out_.labels) + len(labels):
+    groups, sizes = read_groups(by, texts, len(rows), len(classes), fewest_groups)
+    sample, sample_labels = _read_sample(model, labelled)
+    held_out = model.held_out_.probabilities, model.held_out_.labels
+    if not len(held_out[1]) + len(sample):
         message = (
             "The model has no held-out rows, so these intervals rest on unchecked probabilities. "
             "Fit it to more labels, or give a labelled sample of the texts."
         )
-        warnings.warn(message, stacklevel=2)
+        warnings.warn(message, stacklevel=3)
 
-    rng = np.random.default_rng(random_state)
-    some = rows.iloc[np.sort(rng.permutation(len(rows))[:ENOUGH_TEXTS])]
-    probabilities = model.predict_proba(some.tolist())
-    sure = np.median(probabilities.max(axis=1))
-    confusion, prior = confusion_prior(model, probabilities, sure)
-    cells = _cells(probabilities, sure) if len(some) == len(rows) else _file(model, rows, sure)
+    # Sampled texts that are not among those to count make a group of their own, which is dropped.
+    places = _places(sample, rows)
+    outside = places < 0
+    places[outside] = len(rows) + np.arange(outside.sum())
+    rows, groups = pd.concat([rows, sample[outside]]), np.r_[groups, [len(sizes)] * outside.sum()]
+    labels = np.full(len(rows), -1)
+    if hasattr(model, "_known_labels"):
+        labels[:] = model._known_labels(rows.tolist())
+    trained = labels >= 0
+    labels[places] = sample_labels
 
-    # A sampled text is a full observation, of the mix and of the rates. If it is among the texts
-    # to count, its class is known, and it is not also an unlabelled one.
-    np.add.at(confusion, (labels, _file(model, sample, sure)), 1)
-    prior += np.bincount(labels, minlength=n_classes)
-    known, places = _among(sample, rows), _among(rows, sample)
-    counts = np.bincount(cells[~places], minlength=confusion.shape[1])
-    draws, checks = sample_counts(counts, confusion, prior, rng, model.progress)
-    draws = (draws + np.bincount(labels[known], minlength=n_classes)) / len(rows)
-
-    share = _central_mix(draws)
-    tails = [(1 - probability) / 2, (1 + probability) / 2]
-    lower, upper = np.quantile(draws, tails, axis=0)
-    table = pd.DataFrame(
-        {"share": share, "lower": np.minimum(lower, share), "upper": np.maximum(upper, share)},
-        classes.index,
+    batches = _inputs.in_batches(rows, len(classes))
+    probabilities = np.vstack([model.predict_proba(batch).astype(np.float32) for batch in batches])
+    unlike = _drift.warn_if_unlike(
+        _drift.familiarity(probabilities)[~trained],
+        probabilities.argmax(axis=1)[~trained],
+        _drift.familiarity(held_out[0]),
+        held_out[1],
+        "A text of no known class is counted under its nearest, so some shares may be too high.",
+        stacklevel=4,
     )
-    table.attrs = checks
-    return table
+    known = Texts(probabilities, groups.astype(np.intp), labels, trained)
+    rng, pooled = np.random.default_rng(random_state), len(sizes) > 1
+    counts, mixes, checks = count(known, held_out, model.class_counts_, pooled, rng, model.progress)
+    counts, mixes = counts[:, : len(sizes)], mixes[:, : len(sizes)]
+    return Census(counts, mixes, sizes, classes.index, checks | {"unlike": unlike})
 
 
-def confusion_prior(model: Any, probabilities: NDArray, sure: float) -> tuple[NDArray, NDArray]:
-    """Dirichlet counts for each class's rates (K, 2K) and for the mix (K,), given new texts (N, K).
-
-    The errors that the model expects are its probabilities summed within each cell, over its
-    held-out rows and the new texts. The prior thus looks at the new texts, though at no label.
-    """
-    held_out, labels = model.held_out_.probabilities, model.held_out_.labels
-    n_classes = probabilities.shape[1]
-    training_mix = (model.class_counts_ + 1) / (model.class_counts_ + 1).sum()
-    expected = np.full((2 * n_classes, n_classes), 1e-9)
-    observed = np.zeros_like(expected)
-    np.add.at(expected, _cells(held_out, sure), HELD_OUT_WEIGHT * held_out)
-    np.add.at(expected, _cells(probabilities, sure), _shifted(probabilities, training_mix))
-    np.add.at(observed, (_cells(held_out, sure), labels), 1)
-    worth = EXPECTED + EXPECTED_PER_ROW * observed.sum(axis=0)
-    confusion = worth * expected / expected.sum(axis=0) + OBSERVED * observed
-
-    totals = confusion.sum(axis=0)
-    floor = np.minimum(confusion.max(axis=1, keepdims=True), confusion.max(axis=0))
-    confusion *= confusion >= np.minimum(NEGLIGIBLE, floor)
-    confusion *= totals / confusion.sum(axis=0)
-    prior = MIX_PRIOR * (1 + n_classes * training_mix) / 2
-    return confusion.T, np.minimum(prior, totals / 2)
-
-
-def _cells(probabilities: NDArray, sure: float) -> NDArray[np.intp]:
-    """Twice the predicted class's number, plus one if the model is sure of it (N,)."""
-    return 2 * probabilities.argmax(axis=1) + (probabilities.max(axis=1) > sure)
-
-
-def _file(model: Any, texts: pd.Series, sure: float) -> NDArray[np.intp]:
-    batches = _inputs.in_batches(texts, len(model.classes_))
-    cells = [_cells(model.predict_proba(batch), sure) for batch in batches]
-    return np.concatenate([np.zeros(0, np.intp), *cells])
-
-
-def _shifted(probabilities: NDArray, training_mix: NDArray) -> NDArray:
-    """Probabilities (N, K) under the mix that suits them best, by the EM of Saerens and others."""
-    likelihoods, mix = probabilities / training_mix, training_mix
-    for _ in range(ROUNDS):
-        mix = mix * ((1 / (likelihoods @ mix)) @ likelihoods) + 1
-        mix /= mix.sum()
-    return likelihoods * mix / (likelihoods @ mix)[:, None]
+def read_groups(
+    by: Any, texts: Any, n_texts: int, n_classes: int, fewest: int = 1
+) -> tuple[NDArray[np.intp], pd.Series]:
+    """Each text's group number (N,), and the groups' sizes (G,) under their sorted names."""
+    if by is None:
+        by = np.zeros(n_texts, int)
+    if not pd.api.types.is_list_like(by, allow_sets=False) or getattr(by, "ndim", 1) > 1:
+        raise TypeError("by must hold one group for each text, as a column of a table does.")
+    indexed = isinstance(texts, pd.Series | pd.DataFrame) and isinstance(by, pd.Series)
+    if indexed and not by.index.equals(texts.index):
+        raise ValueError(
+            "by and the texts have different indexes. Give by.loc[texts.index] to match them by "
+            "index, or by.to_numpy() to match them by position."
+        )
+    by = pd.Series(by)
+    if len(by) != n_texts:
+        raise ValueError(f"There are {n_texts:,} texts but by has {len(by):,} groups' names.")
+    numbers, names = by.factorize(sort=True)
+    blank = np.isin(numbers, [-1, *np.flatnonzero([is_blank(name) for name in names])])
+    if blank.any():
+        raise ValueError(
+            f"Row {blank.argmax()} has no group. Leave such texts out, or give them a group of "
+            "their own, such as 'unknown'."
+        )
+    if len(names) < fewest:
+        raise ValueError("All the texts are in one group, so there is nothing to compare.")
+    most = min(max(MOST_SHARES // n_classes, 2), max(n_texts // 2, FEW_GROUPS))
+    if len(names) > most:
+        raise ValueError(
+            f"There are {len(names):,} groups, and the limit for {n_texts:,} texts in "
+            f"{n_classes:,} classes is {most:,}. Use coarser groups, such as months for dates."
+        )
+    name = "group" if by.name is None else by.name
+    return numbers, pd.Series(np.bincount(numbers), names.to_flat_index().rename(name))
 
 
 def _central_mix(draws: NDArray) -> NDArray:
-    """The mix (K,) of least expected absolute error: the one quantile at which it sums to one."""
+    """The mix (K,) of least expected absolute error: the one quantile at which it adds up."""
     ranked = np.sort(draws, axis=0)
     totals = ranked.sum(axis=1)
-    return np.array([np.interp(1, totals, column) for column in ranked.T])
+    return np.array([np.interp(totals.mean(), totals, column) for column in ranked.T.copy()])
 
 
 def _read_sample(model: Any, labelled: Any) -> tuple[pd.Series, NDArray[np.intp]]:
@@ -166,7 +259,11 @@ def _read_sample(model: Any, labelled: Any) -> tuple[pd.Series, NDArray[np.intp]
     return sample, labels
 
 
-def _among(texts: pd.Series, others: pd.Series) -> NDArray[np.bool_]:
-    """Which texts (N,) are among the others, each of those standing for only one."""
-    repeat = texts.groupby(texts.to_numpy(), sort=False).cumcount().to_numpy()
-    return repeat < others.value_counts().reindex(texts, fill_value=0).to_numpy()
+def _places(sample: pd.Series, texts: pd.Series) -> NDArray[np.intp]:
+    """Where each text of the sample (n,) is among the texts, or -1. No place serves twice."""
+
+    def with_repeats(series: pd.Series) -> pd.MultiIndex:
+        repeat = series.groupby(series.to_numpy(), sort=False).cumcount()
+        return pd.MultiIndex.from_arrays([series, repeat])
+
+    return with_repeats(texts).get_indexer(with_repeats(sample))

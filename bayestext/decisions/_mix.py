@@ -1,119 +1,191 @@
-"""Draws from the posterior of a mix of classes that is seen through an uncertain confusion table.
+"""The posterior of the mix of classes in each group of texts, as functions of arrays.
 
-    mix ~ Dirichlet(prior)                  (K,)
-    rates[k] ~ Dirichlet(confusion[k])      (C,), how class k's texts fall into the C cells
-    counts ~ Multinomial(N, mix @ rates)    (C,)
-
-The sampler's state is ``flow[k, c]``, in proportion to ``mix[k] * rates[k, c]``. Each sweep makes
-two moves that leave the posterior as it is. The first is slow for a class with few texts, and the
-second for one with many, so that together they serve any N.
+Each text is filed in a cell: the class that is predicted for it, as sure or unsure. The rates at
+which a class's texts land in the cells are unknown, and are the same in every group. This module
+builds their prior, and runs the chains of ``_gibbs`` until they agree.
 """
 
-import warnings
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.exceptions import ConvergenceWarning
 
+from bayestext._support.memory import row_batches
 from bayestext._support.progress import progress_bar
+from bayestext.decisions._gibbs import Data, arrange, draw, start
 
-CHAINS = 4
-FIRST_SWEEPS = 600
-MOST_SWEEPS = 30_000
-KEPT = 1000  # draws a chain, at most
+# What each source of evidence about a class's rates is worth, in texts. Chosen on validation data.
+EXPECTED = 8.0  # the errors that the model expects of itself
+EXPECTED_PER_ROW = 0.1  # and this much more for each held-out row of the class
+OBSERVED = 0.5  # a held-out row, which was judged by another fit than the final one
+SCATTER = 20.0  # more, for where errors go, which the model knows better than how many there are
 
+SURE = 0.9  # the probability of a sure prediction
+HELD_OUT_WEIGHT = 0.2  # in the errors that the model expects, against 1 for a new text
+RARE_RATE, FEW_TEXTS = 0.01, 0.3  # an error that is expected less than both is left out, for speed
+ENOUGH_TEXTS = 10_000  # to learn what errors the model expects
+EM_ROUNDS = 40
 
-class Chains:
-    """The chains side by side, as one problem that holds only the entries with some prior."""
-
-    def __init__(
-        self, counts: NDArray, confusion: NDArray, prior: NDArray, rng: np.random.Generator
-    ):
-        self.rng, self.counts, self.prior = rng, np.tile(counts, CHAINS), np.tile(prior, CHAINS)
-        n_classes, n_cells = confusion.shape
-        cell, label = np.nonzero(confusion.T)
-        order = np.lexsort((-confusion[label, cell], cell))  # a multinomial draw then ends soonest
-        cell, label, chain = cell[order], label[order], np.arange(CHAINS)[:, None]
-        self.shape = np.tile(confusion[label, cell], CHAINS)
-        self.label, self.cell = (
-            (label + n_classes * chain).ravel(),
-            (cell + n_cells * chain).ravel(),
-        )
-        rank = np.arange(len(self.cell)) - np.searchsorted(self.cell, self.cell)
-        self.chances = np.zeros((len(self.counts), rank.max() + 1))
-        self.place = self.cell * self.chances.shape[1] + rank
-        self.class_weight, self.cell_weight = self.by_class(self.shape), self.by_cell(self.shape)
-        self.flow = self.flow_given(np.zeros(len(self.shape)))  # each starts from the prior
-
-    def by_class(self, values: NDArray) -> NDArray:
-        return np.bincount(self.label, values)
-
-    def by_cell(self, values: NDArray) -> NDArray:
-        return np.bincount(self.cell, values)
-
-    def gamma(self, shape: NDArray) -> NDArray:
-        """Gamma draws, which scaled to sum to one are a Dirichlet draw. None underflows to zero."""
-        return self.rng.standard_gamma(shape) + 1e-100
-
-    def flow_given(self, table: NDArray) -> NDArray:
-        """Draw the mix and the rates, given how many texts of each class are in each cell."""
-        mix, rates = self.gamma(self.prior + self.by_class(table)), self.gamma(self.shape + table)
-        return rates * (mix / self.by_class(rates))[self.label]
-
-    def reshare_cells(self) -> None:
-        """Propose new parts for each cell, keeping its total, which is all that the counts see.
-
-        Given a gamma variable ``tilt`` for each class, the flows are a priori independent
-        ``Gamma(shape, tilt)``. Rescaling a draw of those needs a Metropolis correction.
-        """
-        tilt = (self.gamma(self.class_weight - self.prior) / self.by_class(self.flow))[self.label]
-        proposal = self.gamma(self.shape) / tilt
-        proposal *= (self.by_cell(self.flow) / self.by_cell(proposal))[self.cell]
-        old, new = self.by_cell(tilt * self.flow), self.by_cell(tilt * proposal)
-        log_ratio = self.cell_weight * np.log(new / old) - (new - old)
-        accepted = -self.rng.standard_exponential(len(old)) < log_ratio
-        self.flow = np.where(accepted[self.cell], proposal, self.flow)
-
-    def sweep(self) -> NDArray:
-        """Make both moves, and return the number of texts in each class (chains, K)."""
-        self.reshare_cells()
-        self.chances.reshape(-1)[self.place] = self.flow / self.by_cell(self.flow)[self.cell]
-        table = self.rng.multinomial(self.counts, self.chances).reshape(-1)[self.place]
-        self.flow = self.flow_given(table)
-        return self.by_class(table).reshape(CHAINS, -1)
+CHAINS, DRAWS, WARM_UP = 4, 1000, 200  # the draws of a chain, and those of them that are dropped
+MOST_THINNING = 512
+WATCHED = 40  # the slowest shares, whose R-hat and ESS are worked out
 
 
-def sample_counts(
-    counts: NDArray, confusion: NDArray, prior: NDArray, rng: np.random.Generator, progress: bool
-) -> tuple[NDArray, dict[str, float]]:
-    """Draws (S, K) of how many of the texts are in each class, and their worst R-hat and ESS.
+class Texts(NamedTuple):
+    """What is known of N texts."""
 
-    Runs until R-hat <= 1.01 and ESS >= 400 for every class, and warns if it has to give up. Each
-    cell needs some prior in ``confusion`` (K, C), and each of its rows more than ``prior`` (K,).
+    probabilities: NDArray  # (N, K)
+    groups: NDArray  # (N,) numbers from 0
+    labels: NDArray  # (N,) class numbers, or -1 if unknown
+    trained: NDArray  # (N,) whether a label was fitted on; any other must be of a random sample
+
+
+class Draws(NamedTuple):
+    """S draws for G groups and K classes."""
+
+    counts: NDArray  # (S, G, K) how many of these very texts are of each class
+    mixes: NDArray  # (S, G, K) the shares in the process that made them
+    checks: dict[str, float]  # the worst "r_hat" and "ess"
+
+
+def count(
+    texts: Texts,
+    held_out: tuple[NDArray, NDArray],
+    class_counts: NDArray,
+    pooled: bool,
+    rng: np.random.Generator,
+    progress: bool = False,
+) -> Draws:
+    """Sample, given the model's held-out probabilities (M, K) and labels (M,), and its counts (K,).
+
+    Unless ``pooled``, all groups have one and the same mix.
+    """
+    n_classes, n_groups = len(class_counts), texts.groups.max() + 1
+    # The mix that the probabilities take for granted.
+    usual = held_out[0].sum(axis=0) + (class_counts + 1) / np.mean(class_counts + 1)
+    usual /= usual.sum()
+    cells, unknown = file(texts.probabilities, usual), texts.labels < 0
+    sampled = ~unknown & ~texts.trained
+
+    new = texts.probabilities[rng.permutation(np.flatnonzero(~texts.trained))[:ENOUGH_TEXTS]]
+    weight, table = rate_evidence(new, *held_out, usual)
+    seen = _tally(texts.labels[sampled], cells[sampled], table.shape)
+    counts = _tally(cells[unknown], texts.groups[unknown], (2 * n_classes, n_groups))
+    known = [
+        _tally(texts.labels[rows], texts.groups[rows], (n_classes, n_groups))
+        for rows in (sampled, texts.trained)
+    ]
+    centre = (usual + 1 / n_classes) / 2  # a training set's mix is only a hint
+    data = arrange(counts, np.array(known), centre, weight + _by_branch(seen), table + seen, pooled)
+    return sample(data, rng, progress)
+
+
+def file(probabilities: NDArray, usual: NDArray) -> NDArray[np.intp]:
+    """Each text's cell (N,): twice its predicted class's number, plus one if that is sure.
+
+    The prediction leans toward rare classes, whose cells would otherwise stay empty.
+    """
+    cells = np.zeros(len(probabilities), np.intp)
+    for rows in row_batches(*probabilities.shape):
+        leaning = _scaled(probabilities[rows] / np.sqrt(usual))
+        cells[rows] = 2 * leaning.argmax(axis=1) + (leaning.max(axis=1) > SURE)
+    return cells
+
+
+def rate_evidence(
+    new: NDArray, held_out: NDArray, labels: NDArray, usual: NDArray
+) -> tuple[NDArray, NDArray]:
+    """Prior counts for the classes' right and wrong texts (2K,), and for their cells (K, 2K).
+
+    The errors that the model expects are its probabilities summed within each cell, over its
+    held-out rows (M, K) and the new texts (N, K). The prior thus looks at those, but at no label.
+    """
+    own, held_cells = _own_cells(len(usual)), file(held_out, usual)
+    flows = np.where(own, 1e-3, 1e-6)  # so that no branch is empty
+    np.add.at(flows.T, file(new, usual), _shifted(new, usual))
+    np.add.at(flows.T, held_cells, HELD_OUT_WEIGHT * held_out)
+    expected, observed = _scaled(flows), _tally(labels, held_cells, own.shape)
+    worth = EXPECTED + EXPECTED_PER_ROW * observed.sum(axis=1, keepdims=True)
+    evidence = worth * expected + OBSERVED * observed
+
+    errors = (evidence + SCATTER * _scaled(expected * ~own)) * ~own
+    kept = (expected >= RARE_RATE) | (flows >= FEW_TEXTS) | (observed > 0)
+    kept |= errors == errors.max(axis=1, keepdims=True)
+    errors = _scaled(errors * kept) * errors.sum(axis=1, keepdims=True)
+    return _by_branch(evidence), np.where(own, evidence, errors)
+
+
+def _own_cells(n_classes: int) -> NDArray[np.bool_]:
+    return np.eye(n_classes, dtype=bool).repeat(2, axis=1)
+
+
+def _by_branch(table: NDArray) -> NDArray:
+    """The sums (2K,) of a table (K, 2K) over each class's own cells, and then over the others."""
+    own = _own_cells(len(table))
+    return np.r_[table.sum(axis=1, where=own), table.sum(axis=1, where=~own)]
+
+
+def _tally(rows: NDArray, columns: NDArray, shape: tuple[int, ...]) -> NDArray:
+    table = np.zeros(shape, int)
+    np.add.at(table, (rows, columns), 1)
+    return table
+
+
+def _scaled(table: NDArray) -> NDArray:
+    return table / table.sum(axis=-1, keepdims=True)
+
+
+def _shifted(probabilities: NDArray, usual: NDArray) -> NDArray:
+    """Probabilities (N, K) under the mix that suits them best, by the EM of Saerens and others."""
+    likelihoods, mix = probabilities / usual, usual
+    for _ in range(EM_ROUNDS):
+        mix = _scaled(mix * ((1 / (likelihoods @ mix)) @ likelihoods) + 1)
+    return _scaled(likelihoods * mix)
+
+
+def sample(data: Data, rng: np.random.Generator, progress: bool) -> Draws:
+    """Double the length of the run until R-hat <= 1.01 and ESS >= 400, or raise an error."""
+    states = [start(data, rng) for _ in range(CHAINS)]
+    counts, mixes = np.zeros((2, CHAINS, DRAWS, *data.known.shape[:0:-1]), np.float32)
+    thin, first, step = 1, 0, DRAWS // 20
+    with progress_bar("Sampling", total=CHAINS * DRAWS, show=progress) as bar:
+        while True:
+            for chain, state in enumerate(states):
+                for at in range(first, DRAWS, step):
+                    rows = chain, slice(at, at + step)
+                    draw(data, state, thin, counts[rows], mixes[rows], rng)
+                    bar.update(thin * step)
+            kept = counts[:, WARM_UP:], _scaled(mixes[:, WARM_UP:])
+            checks = _diagnose(kept if data.pooled else kept[:1], rng)
+            if checks["r_hat"] <= 1.01 and checks["ess"] >= 400:
+                return Draws(np.concatenate(kept[0]), np.concatenate(kept[1]), checks)
+            if thin >= MOST_THINNING:
+                raise ValueError(
+                    f"The shares did not converge (R-hat {checks['r_hat']:.3f}, ESS "
+                    f"{checks['ess']:.0f}), so there is no estimate. The model barely tells some "
+                    "classes apart, and very different mixes fit these texts. Label a random "
+                    "sample of a few hundred of them, and give that too."
+                )
+            thin, first, bar.total = 2 * thin, DRAWS // 2, 2 * thin * CHAINS * DRAWS
+            counts[:, :first], mixes[:, :first] = counts[:, 1::2], mixes[:, 1::2]
+
+
+def _diagnose(tables: tuple[NDArray, ...], rng: np.random.Generator) -> dict[str, float]:
+    """The worst R-hat and ESS in tables (chain, draw, G, K), by group and over all groups.
+
+    Ranking thousands of series would take longer than drawing them, so only the slowest are
+    examined: those whose means over an eighth of a chain vary the most.
     """
     from arviz_stats.base import array_stats  # slow to import
 
-    chains, target = Chains(counts, confusion, prior, rng), FIRST_SWEEPS
-    draws: list[NDArray] = []
-    with progress_bar("Sampling", show=progress) as bar:
-        while True:
-            bar.total = target
-            while len(draws) < target:
-                draws.append(chains.sweep().astype(np.float32))
-                bar.update()
-            kept = np.array(draws[target // 10 :: 1 + target // KEPT])  # after the warm-up
-            jittered = (kept + rng.random(kept.shape)).T  # ranks need no ties
-            axes = {"chain_axis": 1, "draw_axis": 2}
-            r_hat, ess = array_stats.rhat(jittered, **axes), array_stats.ess(jittered, **axes)
-            checks = {"r_hat": float(r_hat.max()), "ess": float(ess.min())}
-            converged = checks["r_hat"] <= 1.01 and checks["ess"] >= 400
-            if converged or target == MOST_SWEEPS:
-                break
-            target = min(int(target * np.clip(500 / checks["ess"], 1.4, 4)), MOST_SWEEPS)
-    if not converged:
-        message = (
-            "The shares have not converged (R-hat {r_hat:.3f}, ESS {ess:.0f}), so their intervals "
-            "are rough. The model may barely tell some classes apart: merge those, or label more."
-        )
-        warnings.warn(message.format(**checks), ConvergenceWarning, stacklevel=3)
-    return kept.reshape(-1, len(prior)).astype(float), checks
+    slowest = []
+    for table in (*tables, tables[0].sum(axis=2)):
+        series = table.reshape(*table.shape[:2], -1)
+        means = series.reshape(8 * CHAINS, -1, series.shape[2]).mean(axis=1)
+        slowness = means.var(axis=0) / (series.var(axis=(0, 1)) + 1e-12)
+        slowest.append(series[..., np.argsort(-slowness)[:WATCHED]])
+    watched = np.concatenate(slowest, axis=2).T
+    watched = watched + 1e-6 * rng.random(watched.shape)  # ranks need no ties
+    axes = {"chain_axis": 2, "draw_axis": 1}
+    r_hat, ess = array_stats.rhat(watched, **axes), array_stats.ess(watched, **axes)
+    return {"r_hat": float(r_hat.max()), "ess": float(ess.min())}
