@@ -11,7 +11,7 @@ import pooch
 from sklearn.datasets import fetch_20newsgroups
 from tqdm.auto import tqdm
 
-__all__ = ["load_amazon", "load_clinc", "load_newsgroups"]
+__all__ = ["load_amazon", "load_cebab", "load_clinc", "load_newsgroups"]
 
 _NEWSGROUPS_FILE = "20news-bydate_py3.pkz"
 _NEWSGROUPS_URL = "https://ndownloader.figshare.com/files/5975967"
@@ -30,6 +30,12 @@ _CLINC_SHA256 = "36923c3705a59e08fe9c3883d8bc2dd966ef93e22cb78ac41171782a698d56e
 _DOMAINS_FILE = "clinc150-domains.json"
 _DOMAINS_URL = f"{_CLINC_FOLDER}/domains.json"
 _DOMAINS_SHA256 = "b947b579d3b8e74b06f93b01083d8efaff2888b43a3e362533bd88a6e1211b3a"
+_CEBAB_FILE = "CEBaB-v1.1.zip"
+_CEBAB_URL = (
+    "https://raw.githubusercontent.com/CEBaBing/CEBaB/"
+    "40e68518fe66a3b5e53b52741c5b180c8a096295/CEBaB-v1.1.zip"
+)
+_CEBAB_SHA256 = "afe8ebcb5d18f33297512cd5c7e05f1590b82fb0683367042454c3eda7d5c6ae"
 
 
 def _locate(name: str) -> Path:
@@ -149,3 +155,40 @@ def load_clinc(*, out_of_scope: bool = False) -> tuple[pd.DataFrame, pd.DataFram
         return pd.DataFrame(rows, columns=["text", "parent", "child"])
 
     return frame("train"), frame("val"), frame("test")
+
+
+def load_cebab(*, originals: bool = False) -> tuple[pd.DataFrame, pd.DataFrame, pd.DataFrame]:
+    """Load CEBaB: short reviews of restaurants, each given one to five stars by five raters.
+
+    Crowd workers edited and rated them for Abraham and others (2022), who published them under
+    CC BY 4.0. With ``originals``, every review is as its author wrote it.
+
+    Returns
+    -------
+    train, validation, test
+        One row a review: its ``text``, the majority's ``stars`` (missing if no three agree), and
+        ``votes``, a dict from each rater to their stars. ``original`` numbers the review that it
+        was edited from, and ``author_stars`` and ``price`` are that review's and its restaurant's.
+        ``train`` has one version of each review, and the others have several.
+    """
+
+    def row(review: dict) -> dict:
+        majority, visit = review["review_majority"], review["opentable_metadata"]
+        return {
+            "text": review["description"],
+            "stars": int(majority) if majority.isdigit() else None,
+            "votes": {rater: int(stars) for rater, stars in review["review_workers"].items()},
+            "original": int(review["original_id"]),
+            "author_stars": visit["rating_overall"],
+            "price": visit["price_tier"],
+        }
+
+    def frame(part: str) -> pd.DataFrame:
+        with zipfile.ZipFile(path) as archive:
+            reviews = json.loads(archive.read(f"CEBaB-v1.1/{part}.json"))
+        rows = [row(review) for review in reviews if review["is_original"] or not originals]
+        return pd.DataFrame(rows).astype({"stars": "Int64"})
+
+    path = _fetch(_CEBAB_FILE, _CEBAB_URL, _CEBAB_SHA256)
+    train = "train_observational" if originals else "train_exclusive"
+    return frame(train), frame("dev"), frame("test")
