@@ -6,16 +6,24 @@ from typing import TYPE_CHECKING
 from bayestext import _released  # noqa: F401
 
 if TYPE_CHECKING:
-    from bayestext.classifier import TextClassifier
+    from bayestext.classifier import TagClassifier, TextClassifier
     from bayestext.corpus import read_corpus, write_table
     from bayestext.estimator import BayesianSoftmaxClassifier
     from bayestext.text import Tfidf
 
-__all__ = ["BayesianSoftmaxClassifier", "TextClassifier", "Tfidf", "read_corpus", "write_table"]
+__all__ = [
+    "BayesianSoftmaxClassifier",
+    "TagClassifier",
+    "TextClassifier",
+    "Tfidf",
+    "read_corpus",
+    "write_table",
+]
 
 # Each name is imported on first use, so that ``bayestext --help`` does not wait for scikit-learn.
 _HOMES = {
     "BayesianSoftmaxClassifier": "estimator",
+    "TagClassifier": "classifier",
     "TextClassifier": "classifier",
     "Tfidf": "text",
     "read_corpus": "corpus",

@@ -5,13 +5,14 @@ import os
 import zipfile
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 import pooch
 from sklearn.datasets import fetch_20newsgroups
 from tqdm.auto import tqdm
 
-__all__ = ["load_amazon", "load_cebab", "load_clinc", "load_newsgroups"]
+__all__ = ["load_amazon", "load_cebab", "load_clinc", "load_newsgroups", "load_nlupp"]
 
 _NEWSGROUPS_FILE = "20news-bydate_py3.pkz"
 _NEWSGROUPS_URL = "https://ndownloader.figshare.com/files/5975967"
@@ -21,6 +22,33 @@ _AMAZON_URL = (
     "a569b2971b174f5fe723600b854cdf7dc39a58d8/data.csv.zip"
 )
 _AMAZON_SHA256 = "bcd7382bb17e8d43205bc9ef6a4f37189c6fe6fbb8419d4bfd4db171484329d5"
+_NLUPP_FOLDER = (
+    "https://raw.githubusercontent.com/PolyAI-LDN/task-specific-datasets/"
+    "57ec275d8078af65b7731c2a98be812d844a6d6b/nlupp/data"
+)
+_NLUPP_SHA256 = {
+    "ontology": "58736607898d17f73e8afa4fa41ca455670756398f3fc91751c31b62327e38c5",
+    "fold0": "bc9544ba197f5f073d07beab056466997ad986077d1ee46b434a251568034d0c",
+    "fold1": "ebe7cb30185e0884c9f6a20c8650636bb7ed0419d1a1a5608d63eb323f5df2ec",
+    "fold2": "9ce7cc6605cfa7dcb07be2b5f6ecb6cc075db5f344c998963a7a0be34727db99",
+    "fold3": "caff1b2b46503f85ae0ea2add66498857b341c87e87fa3dfbd3e8f12ee092fcd",
+    "fold4": "2c5121f7bcdca72c5a790b6a5ab1de6e0d89f5e9c6038bfa36507942f91aae5e",
+    "fold5": "fbc4252be25dfe5fd81b246eb51bcd9fccf509e43d29968832b99dcd0595449e",
+    "fold6": "fc2cbe872188462202f0fa4abdc4ee3bb38df130530500cb29f0c58c7f130cf1",
+    "fold7": "3029b8f9364ce6fc5ea202dc3b5d00b89a678cc90e49be0b865ace4cd944cea9",
+    "fold8": "7c76964657343991ed2d2c874db11b679b35cbe9fbf1ab05259667c02fd87335",
+    "fold9": "2d26f835b622d2c8bf83f4f29ebfc2cf5b1615f9cf7082e341f2cd77fd5d6a89",
+    "fold10": "a61de5477bd09ac0baa4152705be278f819de5ae60226c65c19d341b01330f6f",
+    "fold11": "cc01ca2a90f3da8c0e9d3762e59d1a84329bd357e5e9f17f490108ce5450b3a6",
+    "fold12": "d47c38523d56a9ffff0ffc1e4daa14339a6e42dfbf7b29ede030f1cc659dd612",
+    "fold13": "cb4c26ebecc7e68b8be0fafb4a691c9199fe6bb1368f0b549d29c6a1d6438fd1",
+    "fold14": "2b5350380c0d13e9cdef211a02b7406d97be2a766081bdab9beba12035948b48",
+    "fold15": "48ab8cf2a87cadfa3be845de6071f91cf22089b6618c471eceb749e6c719739e",
+    "fold16": "29e3bce3fa74908b85ee8c595b17419ae8161414cd4eb682fc41a79abe93c2bc",
+    "fold17": "4bf5dfe9d5114ef0300f970ed4c473eb7a9090900223a01af018e6a3e2a17bee",
+    "fold18": "f4f514ae92501dbe009ef639f229558d966eb63066f6273327558b51b9fcf69a",
+    "fold19": "c24f0fb42c4714d27f8639351c22df75e714e1e3e2451032d73452e4faa3942c",
+}
 _CLINC_FOLDER = (
     "https://raw.githubusercontent.com/clinc/oos-eval/828f8093932c8fe6ca7936c3d2e52903b1c523de/data"
 )
@@ -56,12 +84,12 @@ def _unavailable(name: str, url: str, cause: Exception) -> OSError:
 def _fetch(name: str, url: str, sha256: str) -> Path:
     """The path of a file whose checksum has been verified."""
     path = _locate(name)
-    if path.is_file() and path.parent != Path(pooch.os_cache("bayestext")):
+    if path.is_file() and not path.is_relative_to(pooch.os_cache("bayestext")):
         if pooch.file_hash(str(path)) != sha256:
             raise OSError(f"{path} has the wrong checksum. Replace it with a copy of {url}.")
         return path
     try:
-        pooch.retrieve(url, f"sha256:{sha256}", name, path.parent, progressbar=True)
+        pooch.retrieve(url, f"sha256:{sha256}", path.name, path.parent, progressbar=True)
     except (OSError, ValueError) as error:
         raise _unavailable(name, url, error) from error
     return path
@@ -126,6 +154,31 @@ def load_amazon() -> pd.DataFrame:
         reviews = pd.read_csv(file, usecols=list(columns), dtype=str, keep_default_na=False)
     reviews = reviews[list(columns)].rename(columns=columns)
     return reviews[reviews["text"].str.strip() != ""].reset_index(drop=True)
+
+
+def load_nlupp() -> tuple[pd.DataFrame, dict[str, str]]:
+    """Load the banking part of NLU++: 2,071 requests, each with any number of 48 tags.
+
+    Casanueva and others (2022) collected and tagged them, and published them under CC BY 4.0.
+
+    Returns
+    -------
+    requests, descriptions
+        The columns ``text``, ``tags`` (a list) and ``fold`` (0 to 19), and each tag's description.
+    """
+
+    def read(name: str, folder: str) -> Any:
+        url = f"{folder}/{name}.json"
+        return json.loads(_fetch(f"nlupp/{name}.json", url, _NLUPP_SHA256[name]).read_bytes())
+
+    tags = read("ontology", _NLUPP_FOLDER)["intents"]
+    rows = [
+        {"text": request["text"], "tags": request.get("intents", []), "fold": fold}
+        for fold in range(20)
+        for request in read(f"fold{fold}", f"{_NLUPP_FOLDER}/banking")
+    ]
+    used = {tag: tags[tag]["description"] for tag in tags if tags[tag]["domain"] != ["hotels"]}
+    return pd.DataFrame(rows), used
 
 
 def load_clinc(*, out_of_scope: bool = False) -> tuple[pd.DataFrame, pd.DataFrame, pd.DataFrame]:

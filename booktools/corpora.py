@@ -77,6 +77,11 @@ NEEDS = {
     "load_clinc": Need(
         "the CLINC150 corpus", "load_clinc", (datasets._CLINC_FILE, datasets._DOMAINS_FILE)
     ),
+    "load_nlupp": Need(
+        "the NLU++ corpus",
+        "load_nlupp",
+        tuple(f"nlupp/{name}.json" for name in datasets._NLUPP_SHA256),
+    ),
     "minilm": Need("the MiniLM encoder", r"""["']minilm["']|\bEncoder\("""),
 }
 
@@ -144,7 +149,7 @@ def banner(identities: dict[str, str], ran: bool = True) -> str:
     """The notice, in MyST, at the top of a page that lacks something; else an empty string."""
     lines = []
     for need in (NEEDS[name] for name, kind in identities.items() if kind in (STAND_IN, MISSING)):
-        files = " and ".join(f"`{file}`" for file in need.files)
+        files = " and ".join(dict.fromkeys(f"`{Path(file).parts[0]}`" for file in need.files))
         remedy = "Build again where the Hugging Face hub can be reached."
         if files:
             remedy = (

@@ -55,6 +55,26 @@ def test_downloads_once(server):
     assert server.requests == 1
 
 
+def test_nlupp_is_downloaded_once_into_its_own_folder(server, tmp_path, monkeypatch):
+    server.body = raw = b'[{"text": "hi", "intents": ["greet"]}, {"text": "6 pm"}]'.ljust(
+        len(ARCHIVE)
+    )
+    tags = {"greet": ["general"], "spa": ["hotels"]}
+    tags = {tag: {"description": f"{tag}?", "domain": domain} for tag, domain in tags.items()}
+    (tmp_path / "nlupp").mkdir()
+    (ontology := tmp_path / "nlupp/ontology.json").write_text(json.dumps({"intents": tags}))
+    sums = dict.fromkeys(datasets._NLUPP_SHA256, sha256(raw).hexdigest())
+    sums["ontology"] = sha256(ontology.read_bytes()).hexdigest()
+    monkeypatch.setenv("BAYESTEXT_DATA", str(tmp_path))
+    monkeypatch.setattr(datasets, "_NLUPP_SHA256", sums)
+    monkeypatch.setattr(datasets, "_NLUPP_FOLDER", server.url)
+    datasets.load_nlupp()
+    requests, descriptions = datasets.load_nlupp()
+    assert requests.tail(2).to_numpy().tolist() == [["hi", ["greet"], 19], ["6 pm", [], 19]]
+    assert descriptions == {"greet": "greet?"} and server.requests == 20
+    assert (tmp_path / "cache/nlupp/fold7.json").is_file()
+
+
 def test_a_local_copy_is_used_and_checked(server, tmp_path, monkeypatch):
     monkeypatch.setenv("BAYESTEXT_DATA", str(tmp_path))
     (tmp_path / "amazon-products.csv.zip").write_bytes(ARCHIVE)

@@ -12,7 +12,10 @@ from sklearn.exceptions import DataConversionWarning
 
 from bayestext.taxonomy import ClassPath, distinct_paths, is_blank
 
-SEVERAL_TAGS = "For several tags a row, use scikit-learn's OneVsRestClassifier on 0/1 columns."
+SEVERAL_TAGS = (
+    "For several tags a row, use TagClassifier on texts, or scikit-learn's OneVsRestClassifier on "
+    "a matrix."
+)
 
 
 def as_labels(y: Any, n_rows: int | None = None) -> NDArray:

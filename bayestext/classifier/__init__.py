@@ -1,5 +1,6 @@
 """Classifiers of raw texts, with nothing to tune."""
 
+from bayestext.classifier._tags import TagClassifier
 from bayestext.classifier._text import TextClassifier
 
-__all__ = ["TextClassifier"]
+__all__ = ["TagClassifier", "TextClassifier"]

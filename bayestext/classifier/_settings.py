@@ -44,3 +44,16 @@ MOST_PAIRS = 20_000
 MOST_UNLABELLED = 10_000
 ENOUGH_HELD_OUT = 2000  # texts, after which no more folds are fitted
 TOLERANCE = 1e-3  # of the search for a mode, as a share of the log posterior density
+
+# TagClassifier. Each block's weights are expected at `slope` times the features of the tag's name.
+TAG_SLOPES = {"baseline": 2.0, "meaning": 14.0, "words": 22.0}
+TAG_SCALES = {"baseline": 1.5, "meaning": 2.2, "words": 1.4}  # their sd about that
+TAG_SLOPE_DOUBT = 6.0  # the sd of a slope
+TAG_NAME_VARIANCE = 100.0  # how much more a word's weight may vary in the tag that it names
+TAG_BLOCK_TRUST = 40.0  # the made-up weights that hold a block's scale near the one above
+TAG_WORD_TRUST = 2.0  # and those that hold a word's scale near its block's
+TAG_RARITY = 0.25  # the power of the IDF, since a common word such as "how" may decide a tag
+TAG_PADDING = 2.0  # a text's words are diluted as if it were longer by so many average texts
+TAG_LENGTH = 20  # the tokens in an average text, before any is seen
+TAG_TIE = 0.01  # thresholds whose F1 is this near the best are as good
+TAG_ROUNDS, TAG_STEPS, TAG_DAMPING = 25, 4, 0.7  # of expectation propagation

@@ -57,7 +57,8 @@ def doubts(labels: pd.DataFrame, file: str) -> Iterator[str]:
         if joined := _joined(spellings.tolist()):
             yield (
                 f"In column {name!r} of {file}, labels such as {joined[:3]} look like several tags "
-                "a text. Each combination becomes a class of its own."
+                "a text. Each combination becomes a class of its own. To learn each tag by itself, "
+                "give their separator as `tags` to the train command, or use TagClassifier."
             )
     if tiny := _tiny(labels):
         yield (

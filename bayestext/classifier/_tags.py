@@ -1,0 +1,221 @@
+"""The classifier that gives each text any number of tags."""
+
+import copy
+from collections.abc import Iterable, Set
+from dataclasses import replace
+from itertools import chain, repeat
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from scipy import special
+from sklearn.preprocessing import normalize
+
+from bayestext._core.classes import Classes, read_listing
+from bayestext._core.copies import bag, bag_groups
+from bayestext._core.labels import as_labels, holds_paths
+from bayestext._support.memory import refuse_if_too_large
+from bayestext.classifier import _settings
+from bayestext.classifier._base import TextModel
+from bayestext.classifier._features import Blocks, choose_pool, learn_features
+from bayestext.classifier._linear import Design, Normal
+from bayestext.classifier._names import check_codes, name_texts
+from bayestext.classifier._probit import SharedPrior, fit_tags, probits
+from bayestext.classifier._storage import Stored
+from bayestext.classifier._text import HeldOut
+from bayestext.classifier._words import Words
+from bayestext.encoder import Encoder
+from bayestext.taxonomy import is_blank
+
+THRESHOLDS = np.linspace(0.15, 0.55, 21)  # the candidates
+BYTES_AN_ENTRY = 100  # of the weights (D, K) and the tags (N, K), over all of a fit's tables
+
+
+class TagClassifier(TextModel):
+    """Give each text any number of tags, by its words and, given an encoder, its meaning.
+
+    Each tag has a probit regression, whose prior is centred on the tag's name. The tags learn
+    together how far to trust names, and which words matter. Predictions average over an approximate
+    posterior of the weights. **With no labelled text, nothing checks them.** The parameters are
+    those of ``TextClassifier``, though nothing in this fit is random.
+
+    Attributes
+    ----------
+    classes_, class_counts_
+        The K tags, sorted, and the number of labelled texts that have each.
+    held_out_
+        ``probabilities`` (N, K) of each training text had it and its near copies been left out,
+        and its 0/1 ``labels`` (N, K).
+    threshold_
+        The probability from which ``predict`` gives a tag. It is chosen for the micro-F1 of
+        ``held_out_``, and you may set another.
+
+    Examples
+    --------
+    >>> texts = ["late parcel", "refund please", "late again, refund me", "thank you"]
+    >>> model = TagClassifier().fit(texts, [["late"], ["refund"], ["late", "refund"], []])
+    >>> model.predict(["a refund for my late order", "thank you all"])
+    [['late', 'refund'], []]
+    """
+
+    _format = "bayestext.TagClassifier"
+
+    def __init__(self, encoder: Any = None, *, progress: bool = True, random_state: Any = None):
+        self.encoder = encoder
+        self.progress = progress
+        self.random_state = random_state
+
+    def fit(self, texts: Any, y: Any, classes: Any = None, unlabelled: Any = None) -> Self:
+        """Fit to N texts and a list of tags for each, or a data frame with a 0/1 column a tag.
+
+        ``classes`` lists every tag, or maps each to a description. With it, N may be zero.
+        ``unlabelled`` texts only help to say what an average text is like.
+        """
+        new = copy.copy(self)
+        texts, pool = new._read_input(texts, y, unlabelled)
+        tags, has = read_tags(y, len(texts), classes)
+        check_codes(tags, taught=has.any(axis=0))
+        bare, whole = name_texts(Classes.of(tags.given))[0], name_texts(tags)[1]
+        pool, encoder = choose_pool(pool, texts), new._open_encoder()
+        read, features = learn_features(texts, pool, (bare, whole), encoder, True, self.progress)
+        assert read.words
+        words = Words(read.words.vocabulary, read.words.idf**_settings.TAG_RARITY)
+        new._adopt(replace(read, words=words), tags)
+        size = BYTES_AN_ENTRY * (len(words.vocabulary) + len(texts)) * len(tags)
+        refuse_if_too_large(size, f"A fit of {len(tags):,} tags", "Drop the rarest tags.")
+
+        # Before any label, a text is expected to have about two tags, or fewer of a short list.
+        rate = special.ndtri(2 / (len(tags) + 5)) * np.sqrt(len(features.names) + 1)
+        names, new._centre = {"baseline": np.full((len(tags), 1), rate)}, np.empty(0)
+        if encoder:
+            new._centre = np.vstack([part["meaning"] for part in features]).mean(axis=0)
+            names["meaning"] = normalize(_distinctive(features.names["meaning"]))
+        names["words"] = _distinctive(features.names["words"].toarray()).clip(min=0)
+        blocks = features.labelled | {"words": words.transform(texts)}
+        new._length = (blocks["words"].nnz + _settings.TAG_LENGTH) / (len(texts) + 1)
+        X = new._design(blocks)
+        shared, bags = SharedPrior(X, names), list(map(bag, texts))
+        new._weights, held = fit_tags(X, shared, has, bag_groups(bags), self.progress)
+        new._unseen = float(shared.variances[-1])
+
+        new._remember(texts, bags, np.full(len(texts), -1))
+        new.held_out_, new.class_counts_ = HeldOut(held, has.astype(np.intp)), has.sum(axis=0)
+        scores = np.array([_micro_f1(held >= threshold, has) for threshold in THRESHOLDS])
+        new.threshold_ = float(THRESHOLDS[scores >= scores.max() - _settings.TAG_TIE].mean())
+        self.__dict__ = new.__dict__
+        return self
+
+    def predict_proba(self, texts: Iterable[str]) -> NDArray[np.floating]:
+        """The probability (N, K) that each text has each tag. A row need not sum to one."""
+        batches = self._batches(self._texts(texts))
+        return np.concatenate([special.ndtr(probits(self._scores(blocks))) for blocks in batches])
+
+    def predict(self, texts: Iterable[str]) -> list[list]:
+        """For each text, the list of the tags whose probabilities reach ``threshold_``."""
+        return [self.classes_[p >= self.threshold_].tolist() for p in self.predict_proba(texts)]
+
+    def score(self, texts: Iterable[str], y: Any) -> float:
+        """The micro-F1 of ``predict``, over the model's tags."""
+        given = self.predict_proba(texts) >= self.threshold_
+        rows = tag_lists(y, len(given))
+        return _micro_f1(given, np.array([[tag in row for tag in self.classes_] for row in rows]))
+
+    def explain(self, text: str, tag: Any = None) -> pd.DataFrame:
+        """Why a text has, or lacks, a tag: by default, its most probable.
+
+        The column ``log_odds`` divides the tag's log-odds among the known words, the "(meaning)"
+        and the "(baseline)", in proportion to their parts of the mean score, strongest first.
+        """
+        if not isinstance(text, str):
+            raise TypeError(f"explain takes one text, not a {type(text).__name__}.")
+        blocks, tags = self._read(self._texts([text])), self.classes_.tolist()
+        if tag is not None and tag not in tags:
+            raise ValueError(f"There is no tag {tag!r}. The first are {tags[:5]}.")
+        X, (z,) = self._design(blocks), probits(self._scores(blocks))
+        k = int(z.argmax()) if tag is None else tags.index(tag)
+        *dense, words = X.split(self._weights.mean[:, k])
+        assert self._read.words
+        terms = self._read.words.by_word(text, words * self._stretch(blocks)[0])
+        for term, block, weights in zip(("(baseline)", "(meaning)"), X.blocks, dense, strict=False):
+            terms[term] = block[0] @ weights
+        table = pd.Series(terms, dtype=float).sort_values(key=abs, ascending=False, kind="stable")
+        table *= (special.log_ndtr(z[k]) - special.log_ndtr(-z[k])) / table.sum()
+        return table.rename_axis("term").to_frame("log_odds").assign(tag=tags[k])
+
+    def _stretch(self, blocks: Blocks) -> NDArray[np.floating]:
+        """Factors (N, 1) on the rows of words, so that a longer text dilutes a keyword less."""
+        rows, extra = blocks["words"], _settings.TAG_PADDING
+        tokens = (np.diff(rows.indptr) + 1) / (rows.power(2).sum(axis=1) + 1 / self._length)
+        return np.sqrt(tokens * (1 + extra) / (tokens + extra * self._length))[:, None]
+
+    def _design(self, blocks: Blocks) -> Design:
+        meaning = [blocks["meaning"] - self._centre] if "meaning" in blocks else []
+        words = (blocks["words"] * self._stretch(blocks)).tocsr()
+        return Design(np.ones((words.shape[0], 1)), *meaning, words)
+
+    def _scores(self, blocks: Blocks) -> Normal:
+        """Unknown words fill the rest of a row's unit length, and their weights keep the prior."""
+        mean, variance = self._weights.at(self._design(blocks))
+        unknown = 1 - blocks["words"].power(2).sum(axis=1)
+        return Normal(mean, variance + self._unseen * unknown[:, None] * self._stretch(blocks) ** 2)
+
+    def _own_parts(self) -> Stored:
+        arrays = {"centre": self._centre, "counts": self.class_counts_}
+        arrays |= self._weights._asdict() | self.held_out_._asdict()
+        return {"numbers": [self.threshold_, self._unseen, self._length]}, arrays
+
+    def _restore(self, header: dict, arrays: dict[str, NDArray], encoder: Encoder | None) -> None:
+        super()._restore(header, arrays, encoder)
+        self.threshold_, self._unseen, self._length = header["numbers"]
+        self._centre, self.class_counts_ = arrays["centre"], arrays["counts"]
+        self._weights = Normal(arrays["mean"], arrays["variance"])
+        self.held_out_ = HeldOut(arrays["probabilities"], arrays["labels"])
+
+
+def _distinctive(names: NDArray) -> NDArray:
+    """The names' rows (K, D), less most of what they have in common. A lone name keeps half."""
+    return names - names.sum(axis=0) / (len(names) + 1)
+
+
+def _micro_f1(given: NDArray[np.bool_], has: NDArray[np.bool_]) -> float:
+    return 2 * int(np.sum(given & has)) / max(int(given.sum() + has.sum()), 1)
+
+
+def tag_lists(y: Any, n_rows: int) -> list[list]:
+    """Each row's tags, from a collection for each row or a data frame of 0/1 columns."""
+    if isinstance(y, pd.DataFrame):
+        if not y.isin([0, 1]).all(axis=None):
+            raise ValueError("A data frame of tags must have a column for each, of only 0 and 1.")
+        rows = [y.columns[row].tolist() for row in y.to_numpy(bool)]
+    else:
+        rows = list(y) if pd.api.types.is_list_like(y) else [y] * n_rows
+    if len(rows) != n_rows:
+        raise ValueError(f"There are {n_rows} texts but y has {len(rows)} rows; they must match.")
+    for number, row in enumerate(rows):
+        listed = isinstance(row, list | tuple | Set | np.ndarray)
+        if not listed or not all(pd.api.types.is_scalar(t) and not is_blank(t) for t in row):
+            raise ValueError(
+                f"Row {number} of y is {row!r}, not a list of tags. Write ['a', 'b'] for two, "
+                "['a'] for one and [] for none, or give a data frame with a 0/1 column a tag."
+            )
+    return rows
+
+
+def read_tags(y: Any, n_rows: int, listed: Any = None) -> tuple[Classes, NDArray[np.bool_]]:
+    """The tags, sorted, and which of them each row has (N, K)."""
+    rows = tag_lists(y, n_rows)
+    used = dict.fromkeys(y.columns if isinstance(y, pd.DataFrame) else chain(*rows))
+    if used and set(used) <= {0, 1} and len(set(map(len, rows))) == 1:
+        raise ValueError("y looks like a 0/1 matrix. Name its tags: pd.DataFrame(y, columns=tags).")
+    given, descriptions = read_listing(list(used) if listed is None else listed)
+    if not len(given) or holds_paths(given):
+        raise ValueError("There are no tags: give tagged texts, or list plain names in classes=.")
+    described = dict(zip(given.tolist(), descriptions or repeat(None), strict=False))
+    tags = sorted(described, key=lambda tag: (isinstance(tag, str), tag))
+    column, has = {tag: k for k, tag in enumerate(tags)}, np.zeros((n_rows, len(tags)), bool)
+    for number, row in enumerate(rows):
+        if unknown := [tag for tag in row if tag not in column]:
+            raise ValueError(f"Row {number} has the tag {unknown[0]!r}, which is not in classes.")
+        has[number, [column[tag] for tag in row]] = True
+    return Classes.of(as_labels(tags), None, [described[tag] for tag in tags]), has
