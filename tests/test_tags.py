@@ -17,7 +17,7 @@ from bayestext import TagClassifier, TextClassifier
 from bayestext._support import memory
 from bayestext.classifier._linear import Design, Normal
 from bayestext.classifier._probit import SharedPrior, fit_tags, probit_sites, probits
-from bayestext.sampling import sample
+from bayestext.sampling import compile_model, sample
 
 TAGS = [topic.split()[0] for topic in TOPICS]
 TEXTS = ["late parcel", "refund please", "late again, refund me", "thank you"]
@@ -79,14 +79,15 @@ def test_predictions_agree_with_pymc_and_the_mode_does_not():
     weights, _ = fit_tags(X, shared, has, np.arange(40), progress=False)
 
     prior, dense = shared.weights(), np.c_[np.ones(140), words.toarray()]
+    signs = np.where(has, 1.0, -1.0)
     with pm.Model() as exact:
         W = pm.Normal("W", prior.mean.astype(float), np.sqrt(prior.variance.astype(float)))
-        pm.Potential("tags", pm.logcdf(pm.Normal.dist(), np.where(has, 1, -1) * (dense[:40] @ W)))
-    draws = sample(exact, chains=2, seed=0, progress=False).posterior["W"].to_numpy()
+        pm.Potential("tags", pm.math.log(pm.math.invprobit(signs * (dense[:40] @ W))))
+    trace = sample(compile_model(exact, "jax"), chains=1, seed=0, progress=False)
+    draws = trace.posterior["W"].to_numpy()
     expected = special.ndtr(dense[40:] @ draws).mean(axis=(0, 1))
     error = abs(special.ndtr(probits(weights.at(new))) - expected)
     at_one_point = abs(special.ndtr(weights.at(new).mean) - expected)
-    print(error.mean(), error.max(), at_one_point.mean())
     assert error.mean() < 0.015 and error.max() < 0.07
     assert at_one_point.mean() > 3 * error.mean()
 
@@ -127,11 +128,6 @@ def test_held_out_predictions_are_as_good_as_those_of_new_texts(copies):
     ticketed = [f"[#{7000 + row}] {text}" for row, text in enumerate(texts * copies)]
     model = TagClassifier().fit(ticketed, y * copies)
     p, has = model.predict_proba(new), table(truth, model.classes_).to_numpy()
-    print(
-        log_loss(*model.held_out_),
-        log_loss(p, has),
-        log_loss(model.predict_proba(ticketed), model.held_out_.labels),
-    )
     assert log_loss(*model.held_out_) == pytest.approx(log_loss(p, has), abs=0.04)
     assert p.mean() == pytest.approx(has.mean(), abs=0.03)
     assert model.seen([texts[0], new[0]]).tolist() == [True, False]

@@ -36,7 +36,8 @@ class Design:
 
     def times(self, weights: Floats) -> Floats:
         """``X @ weights`` (N, C)."""
-        return sum(X @ W for X, W in zip(self.blocks, self.split(weights), strict=True))
+        first, *rest = (X @ W for X, W in zip(self.blocks, self.split(weights), strict=True))
+        return sum(rest, first)
 
     def collect(self, values: Floats) -> Floats:
         """``X.T @ values`` (D, C)."""
