@@ -14,6 +14,7 @@ from benchmarks.few_labels import draw, ours
 from benchmarks.harness import report, split
 
 CASES = [("CLINC150", 0), ("CLINC150", 2), ("Amazon", 8)]
+FACTORS, SHARES = (0.5, 2), ("TREE_SHARE", "NAMES_SHARE")
 NUMBERS = [
     *("INTERCEPT_SCALE", "SMOOTHING", "NAME_PULL", "CENTRE_VARIANCE", "SHARPNESS", "ROUNDS"),
     *("BALANCE", "TOTAL_TRUST", "DOUBT", "USUAL_NOISE", "LEAST_PAIR_TEXTS", "TOLERANCE"),
@@ -35,14 +36,14 @@ def changes():
     for block in ("WORDS", "MEANING"):
         settings = getattr(_settings, block)
         for field, value in settings._asdict().items():
-            # The shares of the class covariance must leave each class some variance of its own.
-            room = value + 0.95 - settings.tree - settings.names
-            double = min(2 * value, room) if field in ("tree", "names") else 2 * value
-            others = [{block: settings._replace(**{field: v})} for v in (value / 2, double)]
+            others = [{block: settings._replace(**{field: value * factor})} for factor in FACTORS]
             yield f"{block}.{field}", value, others
     for name in NUMBERS:
         value = getattr(_settings, name)
-        yield name, value, [{name: type(value)(value * factor)} for factor in (0.5, 2)]
+        yield name, value, [{name: type(value)(value * factor)} for factor in FACTORS]
+    for name in SHARES:  # A share can only be raised by half, or no class has variance of its own.
+        value = getattr(_settings, name)
+        yield name, value, [{name: value / 2}, {name: value * 1.5}]
 
 
 def main():

@@ -297,11 +297,11 @@ def test_a_fit_too_large_for_the_memory_is_refused_before_it_starts(monkeypatch)
 def test_the_centres_are_the_conjugate_posterior_mean(seed):
     rng, tree = np.random.default_rng(seed), Taxonomy(PATHS)
     X, names, labels = rng.normal(size=(7, 5)), rng.normal(size=(4, 5)), rng.integers(3, size=7)
-    prior = _models.class_covariance(tree, names, 1, _settings.MEANING)
+    prior = _models.class_covariance(tree, names, 1)
     unit = names / np.linalg.norm(names, axis=1, keepdims=True)
-    own = 1 - _settings.MEANING.tree - _settings.MEANING.names
-    covariance = tree.covariance(np.sqrt([_settings.MEANING.tree, own]))
-    covariance += _settings.MEANING.names * unit @ unit.T
+    own = 1 - _settings.TREE_SHARE - _settings.NAMES_SHARE
+    covariance = tree.covariance(np.sqrt([_settings.TREE_SHARE, own]))
+    covariance += _settings.NAMES_SHARE * unit @ unit.T
     assert np.allclose(prior, covariance)
 
     # Condition the joint normal of the centres and the texts, one row of the latter a text.

@@ -132,10 +132,8 @@ def _models(evidence: Evidence) -> dict[str, Models]:
             origin, names = np.zeros(X.shape[1], np.float32), sparse.csr_array(names).toarray()
         problem = Problem(X, labels, n_classes, evidence.weights, offset)
         trust = trust_in_names(problem, names, settings) if features.names else 0.0
-        # Their meaning, where there is an encoder, tells the words too which names are alike.
-        meaning = models.get("meaning")
-        likeness, its_trust = (meaning.names, meaning.name_trust) if meaning else (names, trust)
-        covariance = class_covariance(evidence.tree, likeness, its_trust, settings)
+        if not models:  # so their meaning, where there is an encoder, says which names are alike
+            covariance = class_covariance(evidence.tree, names, trust)
         models[name] = kind(settings, problem, pool, origin, covariance, names, trust)
     return models
 

@@ -43,12 +43,10 @@ def trust_in_names(problem: Problem, names: NDArray, settings: BlockSettings) ->
     return 0.0 if useless else min(fitted.multipliers["names"], 1.0)
 
 
-def class_covariance(
-    tree: Taxonomy, names: NDArray, trust: float, settings: BlockSettings
-) -> NDArray[np.floating]:
+def class_covariance(tree: Taxonomy, names: NDArray, trust: float) -> NDArray[np.floating]:
     """A covariance (K, K) in three parts: the tree's, the names' (K, D), and each class's own."""
-    levels = [settings.tree / (tree.depth - 1) for _ in range(tree.depth - 1)]
-    directions, alike = normalize(names), settings.names * trust
+    levels = [_settings.TREE_SHARE / (tree.depth - 1) for _ in range(tree.depth - 1)]
+    directions, alike = normalize(names), _settings.NAMES_SHARE * trust
     own = 1 - sum(levels) - alike
     return tree.covariance(np.sqrt([*levels, own]).tolist()) + alike * directions @ directions.T
 

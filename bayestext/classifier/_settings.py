@@ -12,17 +12,15 @@ class BlockSettings(NamedTuple):
 
     slope: float  # the softmax weights' mean is this times the features of a good name
     scale: float  # their sd about that mean
-    tree: float  # the share of the class covariance that the taxonomy takes
-    names: float  # the share that the cosines between good names take
     pool: float  # how much an unlabelled text counts, a labelled one counting 1
     softmax: float  # the softmax model's part of the stack, before any label is seen
     generative: float  # the generative model's
 
 
-WORDS = BlockSettings(slope=8, scale=7, tree=0.4, names=0.3, pool=1, softmax=0.18, generative=0.2)
-MEANING = BlockSettings(
-    slope=20, scale=10, tree=0.2, names=0.6, pool=0.25, softmax=0.35, generative=0.6
-)
+WORDS = BlockSettings(slope=8, scale=7, pool=1, softmax=0.18, generative=0.2)
+MEANING = BlockSettings(slope=20, scale=10, pool=0.25, softmax=0.35, generative=0.6)
+TREE_SHARE = 0.3  # the share of the class covariance that the taxonomy takes
+NAMES_SHARE = 0.45  # the share that the cosines between good names take
 INTERCEPT_SCALE = 3.0  # the sd of a softmax model's intercepts
 
 # The generative models
