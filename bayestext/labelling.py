@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from numbers import Integral
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -43,7 +44,7 @@ def _as_cells(names: list) -> NDArray:
     return np.array(names, dtype=object)
 
 
-def _answers(model: "TextClassifier", texts: pd.Series, router: "Router | None") -> pd.DataFrame:
+def _answers(model: "TextClassifier", texts: pd.Series, top: int) -> pd.DataFrame:
     tree, columns = model._classes.tree, {}
     probabilities = model.predict_proba(texts)
     best = probabilities.argmax(axis=1)
@@ -53,25 +54,33 @@ def _answers(model: "TextClassifier", texts: pd.Series, router: "Router | None")
         total = probabilities.sum(axis=1, where=node == node[best, None], dtype=float).round(4)
         columns[f"predicted {name}"] = pd.Series(steps[best], texts.index, dtype=object)
         columns[f"probability of {name}"] = np.where(pd.isna(steps[best]), np.nan, total)
-    if router:
-        routes = router.route(texts)
-        columns["route"] = routes["outcome"]
-        parents = routes["parent"].where(routes["outcome"] == "parent")
-        columns["routed to"] = routes["label"].fillna(parents).map(path_name)
+    runners_up = np.argsort(-probabilities, kind="stable")[:, 1:top].T if top > 1 else []
+    names = _as_cells(list(map(path_name, tree.classes)))
+    for place, choice in enumerate(runners_up, 2):
+        columns[f"choice {place}"] = pd.Series(names[choice], texts.index, dtype=object)
+        its = probabilities[np.arange(len(texts)), choice]
+        columns[f"probability of choice {place}"] = its.astype(float).round(4)
     return pd.DataFrame(columns, texts.index)
 
 
 def answers(
-    model: "TextClassifier", texts: pd.Series, router: "Router | None" = None
+    model: "TextClassifier", texts: pd.Series, router: "Router | None" = None, top: int = 1
 ) -> pd.DataFrame:
     """The columns that ``label_file`` adds, for texts of which at least one is not blank."""
+    if not (isinstance(top, Integral) and top > 0):
+        raise ValueError(f"top must be a positive whole number, not {top!r}.")
     filled, blocks = texts[texts != ""], []
     with progress_bar("Labelling", total=len(filled)) as bar:
         for start in range(0, len(filled), BLOCK):
-            blocks.append(_answers(model, filled.iloc[start : start + BLOCK], router))
+            blocks.append(_answers(model, filled.iloc[start : start + BLOCK], top))
             bar.update(len(blocks[-1]))
     table = pd.concat(blocks).reindex(texts.index)
-    return table.fillna({"route": "person"}) if router else table
+    if router:
+        routes = router.route(filled)
+        parents = routes["parent"].where(routes["outcome"] == "parent")
+        table["route"] = routes["outcome"].reindex(texts.index, fill_value="person")
+        table["routed to"] = routes["label"].fillna(parents).map(path_name)
+    return table
 
 
 def beside(table: pd.DataFrame, added: pd.DataFrame) -> pd.DataFrame:
@@ -105,6 +114,7 @@ def label_file(
     text: str | Sequence[str] = "text",
     *,
     router: "Router | None" = None,
+    top: int = 1,
     encoding: str = "utf-8",
     sheet: str | None = None,
 ) -> pd.DataFrame:
@@ -118,6 +128,8 @@ def label_file(
         As for ``read_corpus``. The file is not changed.
     router
         A calibrated ``Router``, to add the columns "route" and "routed to".
+    top
+        How many classes to give. The runners-up are "choice 2" and so on, with their probabilities.
 
     Returns
     -------
@@ -128,4 +140,4 @@ def label_file(
         label, and its route is "person".
     """
     table, texts = read_texts(Path(path).expanduser(), as_names(text), encoding, sheet)
-    return beside(table, answers(model, texts, router))
+    return beside(table, answers(model, texts, router, top))

@@ -8,6 +8,7 @@ NAMES = [
     "quality",
     "few_labels",
     "constants",
+    "scores",
     "decisions",
     "exact",
     "mixing",

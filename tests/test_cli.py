@@ -14,6 +14,7 @@ import pytest
 from bayestext import TextClassifier, labelling
 from bayestext.cli import main
 from bayestext.cli._arguments import parse
+from bayestext.decisions._evaluating import Scores
 from tests.tiny_encoder import make_tiny_encoder
 
 WORDS = {
@@ -72,8 +73,70 @@ def test_train_scores_distinct_texts_and_says_when_they_are_too_few(run):
     few = tickets([4, 4, 4], 2)
     pd.concat([few] * 10).to_csv("few.csv")
     status, out, _ = run("train few.csv -o few", *COLUMNS)
-    assert status == 0 and "of 12 held-out texts" in out and "too few rows to judge" in out
-    assert re.search(r"guessing +0\.333 \(-0\.\d+\s±\s0\.\d+\) +1\.099", out)
+    assert status == 0 and "12 different texts were picked at random" in out and "%" not in out
+
+
+def test_train_keeps_its_scores_until_a_refit(run):
+    model = TextClassifier.load("model")
+    scores = Scores.of(model)
+    assert scores.accuracy.lower > 0.9 and sum(scores.by_class["n"]) == 116
+    assert "as many of each class" in scores.method
+    assert Scores.of(model.fit(["purr", "bark"], ["cats", "dogs"])).accuracy is None
+
+
+@pytest.mark.parametrize("test", ["", "--test weak-test.csv"])
+def test_train_names_a_weak_class_and_what_it_is_taken_for(run, test):
+    for seed, name in enumerate(["weak.csv", "weak-test.csv"]):
+        table = tickets([130, 100, 0], seed)
+        table.loc[:14, "Topic"] = "legal threat"
+        table.to_csv(name)
+    status, out, _ = run(f"train weak.csv -o weak {test}", *COLUMNS)
+    assert status == 0 and re.search(r"Weak classes.*\n.*\npets / legal threat +1\d", out)
+    assert "legal threat was taken for pets / cats" in out and ("Each class" in out) == bool(test)
+
+
+def test_unseen_classes_are_warned_of_until_they_are_listed(run):
+    table = tickets([25, 15, 10], 0)
+    table.loc[:9, "Topic"] = list("abcdefghij")
+    table.to_csv("rare.csv")
+    table[["Topic"]].to_csv("topics.csv")
+    command = "train rare.csv --text Message --labels Topic -o rare"
+    assert re.search(r"unseen: about 2\d% .* --classes", run(command)[2])
+    assert "unseen" not in run(command, "--classes", "topics.csv")[2]
+
+
+def test_the_labelling_loop(run):
+    start, pool = tickets([2, 2, 2], 5), tickets([150, 80, 60], 6)
+    start.to_csv("start.csv")
+    pool[["Message"]].to_csv("pool.csv")
+    assert "such as suggest mixes in" in run("train start.csv -o loop", *COLUMNS)[1]
+    files, batches = "start.csv", []
+    for name in ("first.csv", "second.csv"):
+        batch = read(run("suggest loop pool.csv -n 60")[1])
+        assert (batch[["Team", "Topic"]] == "").all(axis=None)
+        batch[["Team", "Topic"]] = pool.loc[batch["ID"].astype(int), ["Team", "Topic"]].to_numpy()
+        batch.to_csv(name, index=False)
+        files, batches = f"{files} {name}", [*batches, batch]
+        out = run("train -o loop", *COLUMNS, *files.split())[1]
+    assert "on 40 different texts" in out and "Twice as many labels" in out
+    assert set(batches[0]["ID"]).isdisjoint(batches[1]["ID"])
+
+    pasted = pd.concat([start, *batches]).rename(columns={"picked": ""})
+    pasted.to_excel("pasted.xlsx", index=False)
+    assert run("train pasted.xlsx -o loop", *COLUMNS)[1] == out
+    assert "on 40 different texts" in run(f"check {files}", *COLUMNS)[1]
+    err = run("train start.csv --test first.csv -o loop", *COLUMNS)[2]
+    assert "Left out 40 row(s) of first.csv that were not picked at random" in err
+
+
+def test_old_rows_serve_after_a_class_is_split(run):
+    table = tickets([40, 30, 20], 7)
+    table.loc[(table["Team"] == "pets") & (table.index % 5 > 0), "Topic"] = ""
+    table.to_csv("split.csv")
+    assert "with --parent-labels." in run("train split.csv -o split", *COLUMNS)[2]
+    command = "train split.csv --parent-labels -o split"
+    assert re.search("3 classes.*\n.*only a parent", run(command, *COLUMNS)[1])
+    assert "Accuracy" in run(command, *COLUMNS, "--test", "month.csv")[1]
 
 
 def test_check_finds_a_flipped_label(run):
@@ -81,7 +144,7 @@ def test_check_finds_a_flipped_label(run):
     table.loc[5, "Topic"] = "dogs"
     table.to_csv("flipped.csv")
     status, out, _ = run("check flipped.csv -n 1", *COLUMNS)
-    assert status == 0 and "115 of 116" in out and "too few" not in out
+    assert status == 0 and "on 116 different texts" in out
     assert re.search(r"Row 7: .*\n  is labelled pets / dogs .* looks like pets / cats", out)
 
 
@@ -135,6 +198,31 @@ def test_routes(run, folder):
         ["person", ""],
         ["out of scope", ""],
     ]
+
+
+def test_routes_from_one_file_are_tested_on_texts_that_the_model_has_not_seen(run, monkeypatch):
+    table = tickets([120, 100, 80], 8)
+    pd.concat([table, table]).to_csv("one-file.csv")
+    status, out, _ = run("train one-file.csv --max-error 0.1 -o router", *COLUMNS)
+    aside = re.search(r"Set aside (\d+)", out)[1]
+    assert status == 0 and 85 < int(aside) <= 100 and "that it did not learn from" in out
+    routes = read(run("predict router month.csv")[1])
+    assert (routes["routed to"] == routes["Team"] + " / " + routes["Topic"]).mean() > 0.85
+    assert run("predict router month.csv --max-error 0.1")[0] == 0
+    assert "train again with --max-error 0.2" in run("predict router month.csv --max-error 0.2")[2]
+
+    monkeypatch.setattr(labelling, "BLOCK", 60)
+    table.assign(Message=table["Message"].str[-11:]).to_csv("strange.csv")
+    assert run("predict router strange.csv")[2].count("are unlike") == 1
+
+
+def test_the_top_few_labels(run):
+    table, model = read(run("predict model month.csv --top 9")[1]), TextClassifier.load("model")
+    p, names = model.predict_proba(table["Message"]), list(map(" / ".join, model.classes_))
+    assert table["choice 3"].tolist() == [names[k] for k in p.argmin(axis=1)]
+    assert np.allclose(table["probability of choice 2"].astype(float), np.sort(p)[:, 1], atol=1e-4)
+    assert "choice 4" not in table
+    assert labelling.label_file(model, "month.csv", "Message", top=2).columns[-2] == "choice 2"
 
 
 def test_suggest_gives_whole_rows(run, folder):

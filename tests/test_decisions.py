@@ -12,8 +12,7 @@ from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
 from bayestext import TextClassifier
-from bayestext.decisions import Router, suggest, suspects
-from bayestext.decisions._labelling import out_of_fold
+from bayestext.decisions import Router, _labelling, suggest, suspects
 from bayestext.decisions._routing import THRESHOLDS, safe_threshold
 
 PATHS = [("pets", "cats"), ("pets", "dogs"), ("toys", "games"), ("toys", "kites")]
@@ -164,13 +163,13 @@ def test_a_batch_is_doubtful_and_varied():
     batch = suggest(table, numbered(range(46)), 2)
     assert batch.index[0] >= 34 and 30 <= batch.index[1] < 34
     assert batch["probability"].tolist() == [0.5, 0.55]
-    assert suggest(table, numbered(range(46)), 5).index.nunique() == 5
+    assert suggest(table, numbered(range(46)), 5, at_random=0).index.nunique() == 5
 
 
 def test_a_batch_has_no_blank_repeat_or_training_text(model):
     known = corpus(80, 0)[0].iloc[0]
     pool = pd.Series([" ", known, "catsa dogsa", "Catsa, dogsa!", "kitesb"], list("abcde"))
-    assert suggest(model, pool, 9).index.tolist() == ["c", "e"]
+    assert sorted(suggest(model, pool, 9).index) == ["c", "e"]
     texts = corpus(200, 4)[0]
     batch = suggest(model, texts, 10)
     assert len(batch) == 10 and batch["text"].tolist() == texts[batch.index].tolist()
@@ -182,18 +181,47 @@ def test_suspects_are_the_flipped_labels_even_when_repeated(model):
     y[:4], y[9] = [PATHS[2]] * 4, PATHS[3]
     before = model.predict_proba(texts)
     table = suspects(model, texts, y)
-    assert set(table.index[:5]) == {"id0", "id1", "id2", "id3", "id9"}
+    assert table["rows"][:2].to_dict() == {"id0": 4, "id9": 1}
     assert table.loc["id9", ["label", "likelier"]].tolist() == [PATHS[3], PATHS[1]]
     assert (table["probability"] / table["likelier_probability"]).is_monotonic_increasing
     assert np.array_equal(before, model.predict_proba(texts))
 
 
-def test_folds_stop_early_and_hold_out_the_only_example_of_a_class():
+def test_a_text_that_is_alone_in_its_class_is_no_suspect():
     texts, y = corpus(40, 6)
-    y = [1 + PATHS.index(path) for path in y[:-1]] + [9]
-    classes, probabilities = out_of_fold(TextClassifier(), texts, y, at_least=10)
-    assert classes.tolist() == [1, 2, 3, 4, 9] and np.isfinite(probabilities[:, 0]).sum() == 16
-    assert suspects(TextClassifier(), texts, y).loc["id39", "likelier"] == 4
+    y = [1 + PATHS.index(path) for path in y[:-2]] + [1, 9]
+    table = suspects(TextClassifier(), texts, y)
+    assert table.loc["id38", "likelier"] == 3 and "id39" not in table.index
+
+
+def test_a_third_of_a_batch_is_a_fair_sample_and_a_large_batch_is_whole(monkeypatch):
+    monkeypatch.setattr(_labelling, "MOST_CLUSTERS", 20)
+    rng = np.random.default_rng(0)
+    table = Table(simulate(rng.integers(4, size=600), rng, signal=1.5))
+    batch = suggest(table, numbered(range(600)), 390)
+    assert batch.columns.tolist() == ["text", "label", "probability", "picked"]
+    assert batch.index.nunique() == 390
+    assert batch["picked"].tolist() == (["by the model"] * 2 + ["at random"]) * 130
+    sample = batch.query("picked == 'at random'")["probability"]
+    assert stats.ks_2samp(sample, table.probabilities.max(axis=1)).pvalue > 0.05
+    for share, mark in {0: "by the model", 1: "at random"}.items():
+        assert set(suggest(table, numbered(range(50)), 9, at_random=share)["picked"]) == {mark}
+
+
+def test_a_router_names_copies_and_unknown_words_as_the_cause(model):
+    with pytest.raises(ValueError, match="There are 1: the other 499 are copies"):
+        Router(model).calibrate(["catsa catsb"] * 500, [PATHS[0]] * 500)
+    with pytest.warns(UserWarning, match="know their words"):
+        Router(model).calibrate(numbered(range(500)), [PATHS[0]] * 500)
+
+
+def test_a_router_warns_of_texts_unlike_its_calibration_rows(model):
+    router, texts = Router(model).calibrate(*corpus(400, 1)), corpus(200, 2)[0].tolist()
+    texts += [f"word{number} of another kind" for number in range(40)]
+    with pytest.warns(UserWarning, match="unlike.* limit on the error may not hold"):
+        routes = router.route(texts)
+    del router._reference  # as in a released pickle
+    assert router.route(texts).equals(routes)
 
 
 def test_mistakes_are_named(model):

@@ -75,6 +75,7 @@ class TextModel(BaseEstimator):
             "descriptions": self._classes.descriptions,
             "columns": (self.text_name_, self.label_names_),
             "bags": self._bags,
+            "checks": self._checks,
         }
         arrays |= {"digests": self._digests, "digest_labels": self._digest_labels}
         if words:
@@ -126,10 +127,12 @@ class TextModel(BaseEstimator):
         self._adopt(Reader(words, encoder, reading), classes)
         self.text_name_, self.label_names_ = header["columns"]
         self._bags, self._digests = header["bags"], arrays["digests"]
+        self._checks = header.get("checks", {})
         self._digest_labels = arrays.get("digest_labels", np.full(len(self._digests), -1))
 
     def _adopt(self, read: Reader, classes: Classes) -> None:
         self._read, self._classes, self.classes_ = read, classes, classes.given
+        self._checks = {}  # the "scores" and the "router" that train found
         keys = [tuple(c) if isinstance(c, list | np.ndarray) else c for c in classes.given.tolist()]
         self.descriptions_ = dict(zip(keys, classes.descriptions, strict=True))
 

@@ -3,7 +3,6 @@
 import argparse
 import os
 from collections.abc import Callable, Sequence
-from itertools import zip_longest
 from pathlib import Path
 from typing import Any, NamedTuple, NoReturn
 
@@ -59,6 +58,8 @@ _COUNT = {"type": _number(int, 0, float("inf"), "a whole number above 0"), "meta
 ARGUMENTS: dict[str, dict[str, Any]] = {
     "MODEL": _WORD | {"metavar": "MODEL", "help": "a file written by train"},
     "FILE": _WORD | {"metavar": "FILE", "help": "a CSV, TSV, xlsx, JSON Lines or fastText file"},
+    "FILES": _WORD
+    | {"nargs": "+", "metavar": "FILE", "help": "labelled texts, in one or more files"},
     "--text": _COLUMNS | {"help": "the column(s) of texts (default: the model's, or text)"},
     "--labels": _COLUMNS
     | {"help": "one column, or several, top level first (default: the model's, or label)"},
@@ -68,6 +69,12 @@ ARGUMENTS: dict[str, dict[str, Any]] = {
     },
     "--classes": _FILE | {"help": "every class, in the label columns, and perhaps a description"},
     "--unlabelled": _FILE | {"help": "texts with no label, to learn from as well"},
+    "--parent-labels": {
+        "action": "store_true",
+        "help": 'read a path that stops at a parent as "one of the classes below it"',
+    },
+    "--test": _FILE | {"help": "a random sample of other texts, labelled, to judge the model by"},
+    "--top": _COUNT | {"default": 1, "help": "how many labels to give each text (default: 1)"},
     "--max-error": _SHARE | {"help": "add a route, with at most this share of the routed wrong"},
     "--calibration": _FILE | {"help": "for --max-error: labelled texts that train has not seen"},
     "--sample": _FILE | {"help": "a random sample of FILE's texts, labelled"},
@@ -86,17 +93,17 @@ ARGUMENTS: dict[str, dict[str, Any]] = {
         "help": "of the random choices (default: 0)",
     },
 }
-_LEARNING = "FILE --encoder --classes --unlabelled"
+_LEARNING = "FILES --encoder --classes --unlabelled --parent-labels"
 # Each command's purpose, its own arguments, and an example.
 _COMMANDS = {
     "train": (
         "fit a model to labelled texts, score it, and save it",
-        _LEARNING,
+        _LEARNING + " --test --max-error",
         "tickets.xlsx --text Message --labels Team Topic -o model",
     ),
     "predict": (
         "add a predicted label and its probability to each row",
-        "MODEL FILE --max-error --calibration",
+        "MODEL FILE --top --max-error --calibration",
         "model new.csv -o labelled.xlsx",
     ),
     "check": (
@@ -105,7 +112,7 @@ _COMMANDS = {
         "tickets.xlsx --text Message --labels Team Topic",
     ),
     "suggest": (
-        "pick the texts that are most worth labelling next",
+        "pick the texts to label next: doubtful ones, and a random sample",
         "MODEL FILE -n",
         "model pool.csv -n 200 -o to-label.xlsx",
     ),
@@ -143,11 +150,12 @@ def _add_command(commands: Any, name: str, purpose: str, own: str, example: str)
             command.add_argument("files", **ARGUMENTS[flag]).required = False
 
 
-def _sort_words(args: argparse.Namespace, n_files: int) -> list[Path]:
+def _sort_words(args: argparse.Namespace, n_files: int, or_more: bool) -> list[Path]:
     """Give each flag its values, and return the files.
 
     In ``train --text Subject Body a.xlsx``, argparse gives --text three words. The files that a
-    command then lacks are taken back from such words, those that exist first.
+    command then lacks are taken back from such words, those that exist first. With
+    ``or_more``, so is every other that exists and has an extension.
     """
     words = args.words
     files = [i for i, word in enumerate(words) if word.owner == "files"]
@@ -155,6 +163,8 @@ def _sort_words(args: argparse.Namespace, n_files: int) -> list[Path]:
     spare.sort(key=lambda i: os.path.exists(words[i].text))
     while spare and len(files) < n_files:
         files.append(spare.pop())
+    if or_more:
+        files += [i for i in spare if os.path.isfile(words[i].text) and Path(words[i].text).suffix]
     for i, (text, owner, _) in enumerate(words):
         if i not in files:
             setattr(args, owner, [*(getattr(args, owner) or []), text])
@@ -176,9 +186,11 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
     args = parser.parse_args(argv)
 
     names = [name for name in _COMMANDS[args.command][1].split() if name.isupper()]
-    files = _sort_words(args, len(names))
+    files = _sort_words(args, len(names), "FILES" in names)
     if len(files) < len(names) and args.command != "train":  # for which --classes may be enough
-        commands.choices[args.command].error(f"required: {' and '.join(names)}")
-    for name, path in zip_longest(names, files):
-        setattr(args, name.lower(), path)
+        commands.choices[args.command].error(f"required: {' and '.join(names).rstrip('S')}")
+    args.files = files[len(names) - 1 :]
+    args.file = next(iter(args.files), None)
+    if "MODEL" in names:
+        args.model = files[0]
     return args

@@ -1,22 +1,16 @@
 """What each command calls and prints."""
 
-import warnings
 from argparse import Namespace
-from typing import Any
-
-import numpy as np
-import pandas as pd
-from numpy.typing import NDArray
 
 from bayestext import decisions
-from bayestext._core.classes import Classes
+from bayestext.cli import _judging
 from bayestext.cli._inputs import about, labelled, settle, to_learn
-from bayestext.cli._outputs import deliver, one_line, remark
-from bayestext.decisions._labelling import first_of_each, out_of_fold
+from bayestext.cli._outputs import deliver, one_line, print_scores, remark
+from bayestext.corpus._cells import key
+from bayestext.decisions._evaluating import Scores, score_on
 from bayestext.labelling import answers, beside, path_name, read_texts
-from bayestext.metrics import compare, describe_accuracy, format_scores
 
-ENOUGH_HELD_OUT = 1000  # rows, which put an accuracy within about three points
+ENOUGH_HELD_OUT = 3000  # rows, which put an accuracy within about two points
 
 
 def run(args: Namespace) -> None:
@@ -26,48 +20,68 @@ def run(args: Namespace) -> None:
 
 
 def train(args: Namespace) -> None:
-    model, texts, y, extras = to_learn(args)
-    model.fit(texts, y, **extras)
+    model, rows, extras = to_learn(args)
+    test = None
+    if args.max_error and not args.test:
+        rows, test = _judging.set_aside(model, rows, args.seed)
+        print(
+            f"Set aside {len(test[0]):,} texts, a third of the random ones, to test the routes on."
+        )
+    args.model = model.fit(rows.texts, rows.y, **extras)
     model.text_name_ = args.text if len(args.text) > 1 else args.text[0]
-    model.save(args.output)
-    print(f"Saved {args.output}: {len(model.classes_):,} classes, from {len(texts):,} rows.")
-    if first_of_each(texts).sum() < 2:
-        print("Warning: too few rows to judge the model, so its probabilities are unchecked.")
+    if args.test:
+        with about("test"):
+            test = labelled(args.test, args)
+    if test:
+        scores = score_on(model, *test)
+    elif rows.texts.nunique() < 2:
+        scores = Scores("There are too few rows to judge by, so its probabilities are unchecked.")
     else:
-        with warnings.catch_warnings(action="ignore", category=UserWarning):  # the fit gave them
-            _score(args, model, texts, y, extras, ENOUGH_HELD_OUT)
+        scores = _judging.judge(model, rows, extras, args.seed, ENOUGH_HELD_OUT)[0]
+    model._checks["scores"] = scores
+    if test and args.max_error:
+        router = decisions.Router(model, args.max_error).calibrate(*test)
+        model._checks["router"] = {name: v for name, v in vars(router).items() if name != "model"}
+    model.save(args.output)
+    print(f"Saved {args.output}: {len(model.classes_):,} classes, from {len(rows.texts):,} rows.")
+    print_scores(scores, model._classes, every_class=bool(args.test))
 
 
 def check(args: Namespace) -> None:
-    model, texts, y, extras = to_learn(args)
-    held_out = _score(args, model, texts, y, extras, None)
-    found = decisions.suspects(model, texts, y, probabilities=held_out)
-    print(f"\nFor {len(found):,} of {len(texts):,} rows, the model prefers another label.")
-    found = found.head(args.n).round(4)
+    model, rows, extras = to_learn(args)
+    scores, classes, held_out = _judging.judge(model, rows, extras, args.seed)
+    found = decisions.suspects(model, rows.texts, rows.y, probabilities=(classes.given, held_out))
+    print_scores(scores, classes)
+    print(f"\nFor {len(found):,} different texts, the model prefers another label.")
+    found = found.head(args.n).round(4).rename_axis("row")
     found[["label", "likelier"]] = found[["label", "likelier"]].map(path_name)
     if args.output:
         deliver(found.reset_index().rename(columns=lambda name: name.replace("_", " ")), args)
         return
-    for row, text, label, probability, likelier, its in found.itertuples():
-        print(f"\nRow {row}: {one_line(text)}")
+    for row, text, label, probability, likelier, its, n_rows in found.itertuples():
+        copies = f" (and {n_rows - 1:,} like it)" if n_rows > 1 else ""
+        print(f"\nRow {row}{copies}: {one_line(text)}")
         print(f"  is labelled {label} ({probability:.1%}), but looks like {likelier} ({its:.1%})")
 
 
 def predict(args: Namespace) -> None:
-    if args.max_error and not args.calibration:
-        raise ValueError(
-            "`max_error` needs `calibration` FILE: labelled texts that the model was not trained "
-            "on, to show which of its answers are safe."
-        )
-    if args.calibration and not args.max_error:
-        raise ValueError("`calibration` needs `max_error`, such as max_error=0.02.")
-    router = None
-    if args.max_error:
+    router, kept = None, args.model._checks.get("router")
+    if args.calibration:
+        if not args.max_error:
+            raise ValueError("`calibration` needs `max_error`, such as max_error=0.02.")
         with about("calibration"):
             router = decisions.Router(args.model, args.max_error)
             router.calibrate(*labelled(args.calibration, args))
+    elif kept and args.max_error in (None, kept["max_error"]):
+        router = decisions.Router(args.model)
+        vars(router).update(kept)
+    elif args.max_error:
+        raise ValueError(
+            "`max_error` needs `calibration` FILE: labelled texts that the model was not trained "
+            f"on. Or train again with max_error={args.max_error:g}, which sets some aside."
+        )
     table, texts = read_texts(args.file, args.text, args.encoding, args.sheet)
-    added = answers(args.model, texts, router)
+    added = answers(args.model, texts, router, args.top)
     deliver(beside(table, added), args)
     if router:
         counts = added["route"].value_counts()
@@ -76,10 +90,18 @@ def predict(args: Namespace) -> None:
 
 def suggest(args: Namespace) -> None:
     table, texts = read_texts(args.file, args.text, args.encoding, args.sheet)
-    rows = decisions.suggest(args.model, texts, args.n, random_state=args.seed).index
+    batch = decisions.suggest(args.model, texts, args.n, random_state=args.seed)
+    rows = batch.index
     if len(rows) < args.n:
         remark(args, f"Only {len(rows):,} texts are not blank, repeats, or labelled already.")
-    deliver(beside(table.loc[rows], answers(args.model, texts[rows]).assign(row=rows)), args)
+    added = answers(args.model, texts[rows]).assign(row=rows, picked=batch["picked"])
+    to_fill = [name for name in args.labels if key(name) not in map(key, table.columns)]
+    deliver(beside(table.loc[rows], added).assign(**dict.fromkeys(to_fill, "")), args)
+    remark(
+        args,
+        f"Fill in {' and '.join(args.labels)}, and give train this file as well as the old ones. "
+        'Keep the column "picked": train judges the model by the rows that were picked at random.',
+    )
 
 
 def shares(args: Namespace) -> None:
@@ -97,25 +119,3 @@ def shares(args: Namespace) -> None:
         deliver(table.round(4).reset_index(names="class"), args)
     else:
         print(table.to_string(float_format="{:.1%}".format))
-
-
-def _score(
-    args: Namespace, model: Any, texts: pd.Series, y: Any, extras: dict, at_least: int | None
-) -> tuple[NDArray, NDArray]:
-    """Print held-out scores beside those of guessing; return the classes and the probabilities."""
-    classes, probabilities = out_of_fold(
-        model, texts, y, at_least=at_least, random_state=args.seed, **extras
-    )
-    labels = Classes.of(classes).numbers(y, len(texts))
-    distinct = first_of_each(texts)  # a repeat is no further evidence
-    held = distinct & ~np.isnan(probabilities[:, 0])
-    sizes = np.bincount(labels[distinct], minlength=len(classes))
-    guess = np.broadcast_to(sizes / sizes.sum(), probabilities[held].shape)
-    scores = format_scores(compare({"model": probabilities[held], "guessing": guess}, labels[held]))
-    print(describe_accuracy(probabilities[held], labels[held]), end="\n\n")
-    print(scores.rename(columns=lambda heading: heading.split()[0]).to_string())
-    print(
-        "\nGuessing knows only the class sizes. In brackets is its difference from the model,"
-        "\n± the standard error. For log-loss and ECE (calibration error), lower is better."
-    )
-    return classes, probabilities

@@ -2,13 +2,19 @@
 
 import re
 import sys
+import warnings
 from argparse import Namespace
 
 import pandas as pd
 
+from bayestext._core.classes import Classes
 from bayestext.cli._inputs import about
 from bayestext.corpus._write import like_a_formula, write, write_delimited
+from bayestext.decisions._evaluating import Scores
+from bayestext.labelling import path_name
 
+LISTED = 5  # weak classes, and confusions
+MANY_UNSEEN = 0.05  # of new texts
 # A signed amount or a telephone number can run nothing, and stays as it was typed.
 _HARMLESS = re.compile(r"\s*[-+][$£€]?[\d .,]*(?:\d[eE][-+]?\d+)?[%€]?\s*")
 
@@ -46,3 +52,46 @@ def one_line(text: str) -> str:
 def remark(args: Namespace, message: str) -> None:
     """Print a line, but not among the rows of a printed table."""
     print(message, file=sys.stdout if args.output else sys.stderr)
+
+
+def print_scores(scores: Scores, classes: Classes, every_class: bool = False) -> None:
+    """Say how good a model is, where it is weak, and what more labels would buy."""
+    if scores.accuracy is None:
+        print(scores.method)
+        return
+    print(
+        "Accuracy on new texts: {:.1%}, with a 90% interval from {:.1%} to {:.1%}.".format(
+            *scores.accuracy
+        )
+    )
+    print(f"{scores.method}\nAlways guessing the commonest class gets {scores.guessing:.1%}.")
+    if scores.gain:
+        gain, least, most = (100 * share for share in scores.gain)
+        print(
+            f"Twice as many labels would add about {gain:.0f} points ({least:.0f} to {most:.0f})."
+        )
+    if scores.unseen > MANY_UNSEEN:
+        warnings.warn(
+            f"Many classes are still unseen: about {scores.unseen:.0%} of new texts belong to one "
+            "that the model lacks, and count as mistakes. Label more, or list all in `classes`.",
+            stacklevel=2,
+        )
+
+    names = [one_line(path_name(label)) for label in classes.labels]
+    table = pd.DataFrame(scores.by_class, names)
+    shown = pd.DataFrame({"texts": table["n"]})
+    for rate, trials in {"precision": "predicted", "recall": "n"}.items():
+        ends = table[[rate, f"{rate}_lower", f"{rate}_upper"]].to_numpy()
+        shown[rate] = ["{:.0%} ({:.0%} to {:.0%})".format(*three) for three in ends]
+        shown.loc[table[trials].to_numpy() == 0, rate] = "-"
+    if every_class:
+        print(f"\nEach class, with 90% intervals:\n{shown.to_string()}")
+    at_best = table[["precision_upper", "recall_upper"]].min(axis=1).to_numpy()
+    weak = [k for k in at_best.argsort(kind="stable") if at_best[k] < scores.accuracy.lower]
+    if weak:
+        print(f"\nWeak classes, the worst of {len(weak):,} first, with 90% intervals:")
+        print(shown.iloc[weak[:LISTED]].to_string())
+    if scores.confusions:
+        print("\nCommonest confusions:")
+        for true, predicted, count in scores.confusions[:LISTED]:
+            print(f"  {names[true]} was taken for {names[predicted]} {count:,} times")

@@ -14,8 +14,11 @@ from bayestext.corpus._write import like_a_formula, write
 __all__ = ["read_corpus", "write_table"]
 
 
-def _usable(table: pd.DataFrame, texts: list[str], labels: list[str], path: Path) -> pd.DataFrame:
+def usable_rows(
+    table: pd.DataFrame, texts: list[str], labels: list[str], path: Path
+) -> pd.DataFrame:
     """The rows that have a text and an unbroken path, with a warning that names the others."""
+    table = table.loc[[any(map(str.strip, row)) for row in table.to_numpy()]]
     corpus = select(table, texts + labels, path)
     filled = corpus != ""
     steps = filled[labels].to_numpy(dtype=bool)
@@ -92,8 +95,7 @@ def read_corpus(
     path = Path(path).expanduser()
     texts, labels = as_names(text), as_names(labels)
     table = read_table(path, texts, labels, encoding, sheet)
-    table = table.loc[[any(map(str.strip, row)) for row in table.to_numpy()]]
-    corpus = _usable(table, texts, labels, path)
+    corpus = usable_rows(table, texts, labels, path)
     for message in doubts(corpus[labels], path.name):
         warnings.warn(message, stacklevel=2)
     return corpus

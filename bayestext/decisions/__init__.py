@@ -2,7 +2,8 @@
 are of each class, which to label next, and which labels to check."""
 
 from bayestext.decisions._counting import differences, shares
+from bayestext.decisions._evaluating import evaluate
 from bayestext.decisions._labelling import suggest, suspects
 from bayestext.decisions._routing import Router
 
-__all__ = ["Router", "differences", "shares", "suggest", "suspects"]
+__all__ = ["Router", "differences", "evaluate", "shares", "suggest", "suspects"]

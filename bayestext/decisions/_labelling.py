@@ -1,5 +1,6 @@
 """Where a person's time does most good: which texts to label, and which labels to check."""
 
+import math
 import warnings
 from collections.abc import Iterable
 from numbers import Integral
@@ -9,28 +10,32 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
-from sklearn.base import clone
 from sklearn.cluster import KMeans
 from sklearn.exceptions import ConvergenceWarning
 
-from bayestext._core.classes import Classes
+from bayestext._core.classes import Classes, read_classes
 from bayestext._core.copies import text_groups
 from bayestext._core.folds import split
 from bayestext._core.labels import as_labels, paths_in, shown
 from bayestext._support.progress import progress_bar
 from bayestext.decisions import _inputs
+from bayestext.decisions._evaluating import is_lone, out_of_fold
+from bayestext.decisions._validation import AT_RANDOM, BY_MODEL
 
 CANDIDATES = 8  # doubtful texts for each one suggested
+MOST_CLUSTERS = 200  # at a time, as the work grows with their square
 
 
-def suggest(model: Any, pool: Iterable[str], n: int, *, random_state: Any = 0) -> pd.DataFrame:
-    """A varied batch of texts to label next, best first.
+def suggest(
+    model: Any, pool: Iterable[str], n: int, *, at_random: float = 1 / 3, random_state: Any = 0
+) -> pd.DataFrame:
+    """A varied batch of texts to label next, best first, with a random sample mixed in.
 
     A text's *margin* is the gap between its two largest probabilities. The texts with the
-    smallest margins are clustered into n groups, and the most central of each is chosen, the
-    largest group's first. Blank texts, and near copies of each other or of training texts, are
-    passed over, so a small pool may give fewer than n. It is no random sample: do not score or
-    calibrate on it.
+    smallest margins are clustered, and the most central of each cluster is chosen, the largest
+    cluster's first. These are harder than most, so score or calibrate only on the random ones.
+    Blank texts, and near copies of each other or of training texts, are passed over, so a small
+    pool may give fewer than n.
 
     Parameters
     ----------
@@ -38,34 +43,65 @@ def suggest(model: Any, pool: Iterable[str], n: int, *, random_state: Any = 0) -
         A fitted ``TextClassifier``.
     pool
         Unlabelled texts.
+    at_random
+        The share of the batch that is picked at random. It is spread evenly through the batch.
 
     Returns
     -------
     batch
-        The ``text``, with the model's likeliest ``label`` and its ``probability``, under the index
-        of a Series, or else under positions in the pool.
+        The ``text``, with the model's likeliest ``label`` and its ``probability``, and how it
+        was ``picked``: "at random" or "by the model". The index is that of a Series, or else the
+        positions in the pool.
     """
     classes = _inputs.classes_of(model)
     if not (isinstance(n, Integral) and n > 0):
         raise ValueError(f"n must be a positive whole number, not {n!r}.")
+    if not 0 <= at_random <= 1:
+        raise ValueError(f"at_random must be a share from 0 to 1, not {at_random!r}.")
     pool = _inputs.as_texts(pool, model)
-    pool = pool[first_of_each(pool) & (pool.str.strip() != "").to_numpy()]
+    repeated = pd.Index(text_groups(pool.tolist())).duplicated()
+    pool = pool[~repeated & (pool.str.strip() != "").to_numpy()]
     pool = pool[~model.seen(pool.tolist())] if len(pool) else pool
     if pool.empty:
         raise ValueError("There is nothing to suggest: every text is blank or labelled already.")
 
-    margins = np.concatenate(
-        [
-            np.ptp(np.partition(model.predict_proba(batch), -2)[:, -2:], axis=1)
-            for batch in _inputs.in_batches(pool, len(model.classes_))
-        ]
+    # The random texts are drawn first: what the model leaves is easier than the whole.
+    rng, n = np.random.default_rng(random_state), min(n, len(pool))
+    rows = rng.permutation(len(pool))
+    is_random = np.diff(np.floor(at_random * np.arange(n + 1))) > 0
+    batch, (sample, rest) = np.empty(n, np.intp), np.split(rows, [is_random.sum()])
+    batch[is_random] = sample
+    if n > len(sample):
+        batch[~is_random] = rest[_doubtful(model, pool.iloc[rest], n - len(sample), rng)]
+    probabilities = model.predict_proba(pool.iloc[batch].tolist())
+    return (
+        pool.iloc[batch]
+        .to_frame("text")
+        .assign(
+            label=classes.labels[probabilities.argmax(axis=1)],
+            probability=probabilities.max(axis=1),
+            picked=np.where(is_random, AT_RANDOM, BY_MODEL),
+        )
     )
-    rng = np.random.default_rng(random_state)
-    doubtful = pool.iloc[np.lexsort((rng.random(len(pool)), margins))[: CANDIDATES * n]]
-    chosen = doubtful.iloc[representatives(model.features(doubtful.tolist()), n, rng)]
-    probabilities = model.predict_proba(chosen.tolist())
-    labels = classes.labels[probabilities.argmax(axis=1)]
-    return chosen.to_frame("text").assign(label=labels, probability=probabilities.max(axis=1))
+
+
+def _doubtful(model: Any, pool: pd.Series, n: int, rng: np.random.Generator) -> NDArray[np.intp]:
+    """The positions (n,) of varied texts with small margins."""
+    margins, likeliest = [], []
+    for batch in _inputs.in_batches(pool, len(model.classes_)):
+        probabilities = model.predict_proba(batch)
+        margins.append(np.ptp(np.partition(probabilities, -2)[:, -2:], axis=1))
+        likeliest.append(probabilities.argmax(axis=1))
+    rows = np.argsort(np.concatenate(margins), kind="stable")[: CANDIDATES * n]
+    # A large batch is chosen in parts, each from the texts of a few classes.
+    n_parts = math.ceil(n / MOST_CLUSTERS)
+    by_class = np.argsort(np.concatenate(likeliest)[rows], kind="stable")
+    parts = np.array_split(rows[by_class], n_parts)
+    chosen = np.empty(n, np.intp)
+    for start, part in enumerate(progress_bar("Choosing", parts, show=model.progress)):
+        places, features = chosen[start::n_parts], model.features(pool.iloc[part].tolist())
+        places[:] = part[representatives(features, len(places), rng)]
+    return chosen
 
 
 def representatives(features: Any, n: int, rng: np.random.Generator) -> NDArray[np.intp]:
@@ -98,6 +134,7 @@ def suspects(
     Each text is judged by a copy of the model that was fitted without it or its near copies, which
     takes five fits. Those for which that prefers another label are ranked by the odds of the other
     against the given one. A mistake that is made consistently is learned, and is not found.
+    A text is listed once, by its worst row. One that is alone in its class cannot be judged.
 
     Parameters
     ----------
@@ -112,10 +149,14 @@ def suspects(
     -------
     table
         The ``text``, its ``label`` and that label's ``probability``, then the ``likelier`` label
-        and ``likelier_probability``, under the index of a Series, or else under positions.
+        and ``likelier_probability``, and the number of ``rows`` of that text that are in doubt.
+        The index is that of a Series, or else the positions.
     """
     rows = _inputs.as_texts(texts, model)
-    columns, held_out = probabilities or out_of_fold(model, rows, y, random_state=random_state)
+    groups = text_groups(rows.tolist())
+    if len(set(groups)) < 2:
+        raise ValueError("Judging a label by the other texts needs at least two different texts.")
+    columns, held_out = probabilities or _held_out(model, rows.tolist(), y, groups, random_state)
     classes = Classes.of(as_labels(columns))
     labels, names = _inputs.class_numbers(classes, y, len(rows)), classes.labels
     given, best = held_out[np.arange(len(rows)), labels], held_out.max(axis=1)
@@ -125,46 +166,20 @@ def suspects(
         likelier=names[held_out.argmax(axis=1)],
         likelier_probability=best,
     )
-    order = np.argsort(given / best, kind="stable")
-    return table.iloc[order[((labels >= 0) & (given < best))[order]]]
+    doubted = np.flatnonzero((labels >= 0) & (given < best) & ~is_lone(labels, groups))
+    doubted = doubted[np.argsort(given[doubted] / best[doubted], kind="stable")]
+    worst = doubted[~pd.Index(groups[doubted]).duplicated()]
+    return table.iloc[worst].assign(rows=np.bincount(groups[doubted])[groups[worst]])
 
 
-def out_of_fold(
-    model: Any,
-    texts: Iterable[str],
-    y: Any,
-    *,
-    at_least: int | None = None,
-    random_state: Any = 0,
-    **fit_params: Any,
-) -> tuple[NDArray, NDArray[np.floating]]:
-    """The classes (K,), and each text's probabilities (N, K) from a fit that did not see it.
-
-    With ``at_least``, no more folds are fitted than give that many rows; the others hold NaN.
-    """
+def _held_out(
+    model: Any, texts: list[str], y: Any, groups: NDArray, random_state: Any
+) -> tuple[NDArray, NDArray]:
+    """The classes (K,) and out-of-fold probabilities (N, K). Every fold knows every class."""
     if not hasattr(model, "familiarity"):
         raise TypeError(f"model must be a TextClassifier, not a {type(model).__name__}.")
-    rows = _inputs.as_texts(texts, model)
-    y, groups = as_labels(y, len(rows)), text_groups(rows.tolist())
-    if len(set(groups)) < 2:
-        raise ValueError("Judging a label by the other texts needs at least two different texts.")
-    paths, labels = paths_in(y)
-    if fit_params.get("classes") is None:
-        described = getattr(model, "descriptions_", {})
-        fit_params["classes"] = described if described.keys() >= set(map(shown, paths)) else y
-    rng = np.random.default_rng(random_state)
-    folds = split(labels, groups, rng, keep_classes=False, enough=at_least)
-
-    parts = []
-    for fold in progress_bar("Folds", folds, show=model.progress):
-        fitted = clone(model).set_params(progress=False)
-        fitted.fit(rows.iloc[fold.seen].tolist(), y[fold.seen], **fit_params)
-        parts.append(fitted.predict_proba(rows.iloc[fold.held].tolist()))
-    probabilities = np.full((len(y), len(fitted.classes_)), np.nan)
-    probabilities[np.concatenate([fold.held for fold in folds])] = np.vstack(parts)
-    return fitted.classes_, probabilities
-
-
-def first_of_each(texts: pd.Series) -> NDArray[np.bool_]:
-    """Which texts (N,) are no copy or near copy of an earlier one."""
-    return ~pd.Index(text_groups(texts.tolist())).duplicated()
+    y, described = as_labels(y, len(texts)), getattr(model, "descriptions_", {})
+    listed = described if described.keys() >= set(map(shown, paths_in(y)[0])) else y
+    known, labels = read_classes(y, len(y), listed, model.parents, model.parent_labels)
+    folds = split(labels, groups, np.random.default_rng(random_state), keep_classes=False)
+    return known.given, out_of_fold(model, texts, y, known, folds, classes=listed)

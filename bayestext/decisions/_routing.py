@@ -9,9 +9,12 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy.special import bdtr, expit, logit
 
+from bayestext._core.copies import text_groups
 from bayestext._core.labels import shown
 from bayestext._support.checks import check_share
+from bayestext._support.progress import progress_bar
 from bayestext.decisions import _inputs
+from bayestext.decisions._drift import warn_if_unlike
 
 # The thresholds are fixed before any row is seen: a long ladder of log-odds, strictest first.
 THRESHOLDS = np.r_[expit(np.arange(12, -3, -0.1)), 0.0]
@@ -62,6 +65,9 @@ class Router:
         A text whose ``model.familiarity`` is at most this is out of scope.
     """
 
+    # The calibration rows' familiarity and class numbers. Old pickles have none.
+    _reference: tuple = ((), ())
+
     def __init__(
         self,
         model: Any,
@@ -90,12 +96,16 @@ class Router:
         classes, given = _inputs.classes_of(self.model), _inputs.as_texts(texts, self.model)
         labels = _inputs.class_numbers(classes, y, len(given))
         new = ~self.model.seen(given.tolist()) if len(given) else np.zeros(0, bool)
-        if new.sum() < (fewest := self._rows_needed(0.0, 1 - self.out_of_scope)):
+        different = len(set(text_groups(given[new].tolist())))
+        if different < (fewest := self._rows_needed(0.0, 1 - self.out_of_scope)):
             copies = "" if new.all() else f", after leaving out {(~new).sum():,} that it was"
+            if different < new.sum():
+                copies += f": the other {new.sum() - different:,} are copies or near copies of them"
             raise ValueError(
                 f"A limit of {100 * self.max_error:g}% on the error needs at least {fewest:,} "
-                "labelled rows that the model was not fitted on, and several times as many to "
-                f"route much. There are {new.sum():,}{copies}. Label more, or raise the limit."
+                "different labelled texts that the model was not fitted on, and several times as "
+                f"many to route much. There are {different:,}{copies}. Label more, or raise the "
+                "limit."
             )
         answers, labels = self._answers(given[new]), labels[new]
 
@@ -117,6 +127,7 @@ class Router:
         if threshold == np.inf:
             warnings.warn(self._advice(routed, errors, labels), stacklevel=2)
         self.threshold_, self.familiarity_ = threshold, float(cut)
+        self._reference = answers.familiarity, np.where(labels < 0, answers.node[:, 0], labels)
         return self
 
     def route(self, texts: Iterable[str]) -> pd.DataFrame:
@@ -126,11 +137,16 @@ class Router:
         the outcome is a class. ``parent`` is that class's parent, or the nearest ancestor that
         is probable enough. A path of several names is a tuple. ``probability`` is that of the
         answer or, where none is given, of the likeliest class.
+
+        It warns if 50 or more texts are, as a whole, less familiar than the calibration rows.
         """
         if not hasattr(self, "threshold_"):
             raise ValueError("The router has no threshold yet: call calibrate(texts, y) first.")
         classes, given = _inputs.classes_of(self.model), _inputs.as_texts(texts, self.model)
         tree, answers = classes.tree, self._answers(given)
+        old, its_labels = map(np.asarray, self._reference)
+        doubt = "The limit on the error may not hold."
+        warn_if_unlike(answers.familiarity, answers.node[:, 0], old, its_labels, doubt)
         strange = answers.familiarity <= self.familiarity_
         level = np.where(strange, -1, answers.level(self.threshold_))
 
@@ -154,7 +170,8 @@ class Router:
         tree = _inputs.classes_of(self.model).tree
         memberships = [tree.membership(level).T for level in range(tree.depth - 1)[::-1]]
         parts = [(np.empty((0, tree.depth), np.intp), np.empty((0, tree.depth)), np.empty(0))]
-        for batch in _inputs.in_batches(texts, len(tree.classes)):
+        batches = list(_inputs.in_batches(texts, len(tree.classes)))
+        for batch in progress_bar("Routing", batches, show=self.model.progress):
             classes = self.model.predict_proba(batch)
             levels = [classes, *(classes @ membership for membership in memberships)]
             node = np.transpose([level.argmax(axis=1) for level in levels])
@@ -171,13 +188,15 @@ class Router:
 
     def _advice(self, routed: NDArray, errors: NDArray, labels: NDArray) -> str:
         best = bdtr(errors, routed, self.max_error).argmin()
-        error = errors[best] / routed[best] if routed[best] else 1.0
         message = (
             f"These {len(labels):,} rows show no threshold to keep the error under "
             f"{100 * self.max_error:g}%, so nothing will be routed. "
         )
         if (labels < 0).any():
             message += f"Of their labels, {(labels < 0).sum():,} are not classes of the model. "
+        if not routed.any():
+            return message + "All are equally unfamiliar to the model: does it know their words?"
+        error = errors[best] / routed[best] if routed[best] else 1.0
         if error >= self.max_error:
             return message + "Even its surest answers are wrong more often: raise the limit."
         needed = max(self._rows_needed(error, routed[best] / len(labels)), 1.5 * len(labels))

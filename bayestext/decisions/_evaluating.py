@@ -1,0 +1,232 @@
+"""How good a classifier is: on the whole, and class by class."""
+
+import warnings
+from collections import Counter
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from scipy.special import betaln, expit, softmax
+
+from bayestext._core.classes import Classes
+from bayestext._core.copies import text_groups
+from bayestext._core.folds import Fold
+from bayestext._support.checks import check_share
+from bayestext._support.progress import progress_bar
+from bayestext.decisions import _inputs
+from bayestext.decisions._validation import (
+    FEWEST,
+    Estimate,
+    Plan,
+    estimate,
+    interval,
+    refit,
+    strangers,
+)
+
+# The prior of the classes' rates: every pair of a mean and a strength, in rows, is as likely.
+MEANS, STRENGTHS = expit(np.linspace(-5, 6, 56)), np.geomspace(1, 100, 12)
+APART = 0.1  # the chance that a class is nothing like the others
+DRAWS = 4000
+MOST_CONFUSIONS = 20
+
+
+class Scores(NamedTuple):
+    """What ``train`` found. It holds plain values, so that a saved model can keep it."""
+
+    method: str  # how the model was judged, or else why it was not, and what to do
+    accuracy: Estimate | None = None  # with its 90% interval
+    guessing: float | None = None  # the accuracy of always naming the commonest class
+    by_class: dict[str, list] | None = None  # the columns of ``evaluate``
+    confusions: list[tuple[int, int, int]] | None = None  # true and predicted class, and count
+    gain: Estimate | None = None  # in accuracy, from twice as many labels
+    unseen: float = 0.0  # the share of new texts that are of classes that the model lacks
+
+    @classmethod
+    def of(cls, model: Any) -> "Scores":
+        """Those that a model keeps, until it is fitted again."""
+        kept = cls(*model._checks.get("scores", ["It was fitted in Python, and never judged."]))
+        accuracy, gain = (three and Estimate(*three) for three in (kept.accuracy, kept.gain))
+        return kept._replace(accuracy=accuracy, gain=gain)
+
+
+def evaluate(model: Any, texts: Iterable[str], y: Any, probability: float = 0.9) -> pd.DataFrame:
+    """Each class's precision and recall, from a random sample of labelled texts.
+
+    *Recall* is the share of a class's texts that the model finds, and *precision* the share of
+    those given its label that deserve it. Both are partially pooled: a class with few texts is
+    drawn towards the others, unless its own show that it is unlike them.
+
+    Near copies count once, and those of training texts are left out, with a warning. A text whose
+    label is not one of the model's counts as a mistake.
+
+    Returns
+    -------
+    table
+        Indexed by class: its ``n`` texts, then ``precision`` and ``recall`` (posterior medians),
+        each with the ``_lower`` and ``_upper`` end of an interval of this ``probability``, and
+        the number ``predicted``. With no text to go by, an interval runs from 0 to 1.
+        ``attrs["accuracy"]`` holds the share of all texts that are right, and its interval.
+    """
+    check_share("probability", probability)
+    classes, (labels, predicted) = _inputs.classes_of(model), _tried(model, texts, y)
+    table = _by_class(labels, predicted, len(classes), probability).set_axis(classes.index)
+    table.attrs["accuracy"] = interval(
+        float(np.mean(labels == predicted)), len(labels), probability
+    )
+    return table
+
+
+def score_on(model: Any, texts: Iterable[str], y: Any) -> Scores:
+    """Judge a fitted model by texts that it has not seen."""
+    labels, predicted = _tried(model, texts, y)
+    if len(labels) < FEWEST:
+        return Scores(f"A score needs {FEWEST} test texts, and there are {len(labels)}. Add more.")
+    return _described(
+        f"Judged by {len(labels):,} texts that it did not learn from, taken for a random sample.",
+        interval(float(np.mean(labels == predicted)), len(labels), 0.9),
+        labels,
+        predicted,
+        len(model.classes_),
+    )._replace(unseen=float(np.mean(labels < 0)))
+
+
+def out_of_fold(
+    model: Any, texts: list[str], y: NDArray, known: Classes, folds: list[Fold], **fit_params: Any
+) -> NDArray[np.floating]:
+    """Each text's probabilities (N, K) from a fit that did not see it, or NaN if none is held out.
+
+    A fold knows no class that neither its rows nor ``classes`` name, and gives such a class 0.
+    """
+    labels, listed = known.numbers(y, len(y)), fit_params.get("classes") is not None
+    if "unlabelled" in fit_params:
+        fit_params["unlabelled"] = strangers(fit_params["unlabelled"], texts)
+    probabilities = np.full((len(y), len(known)), np.nan, np.float32)
+    for fold in progress_bar("Folds", folds, show=model.progress):
+        present = np.setdiff1d(labels[fold.seen], -1)
+        probabilities[fold.held] = 0
+        if len(present) < 2 and not listed:
+            probabilities[np.ix_(fold.held, present)] = 1
+            continue
+        with warnings.catch_warnings(action="ignore", category=UserWarning):  # of a part's faults
+            fitted = refit(model, texts, y, fold.seen, **fit_params)
+        columns = known.numbers(fitted.classes_, len(fitted.classes_))
+        found = fitted.predict_proba([texts[row] for row in fold.held])
+        # A parent whose children the fold lacks is a class to it, and no class of ours.
+        probabilities[np.ix_(fold.held, columns[columns >= 0])] = found[:, columns >= 0]
+    return probabilities
+
+
+def why_no_score(plan: Plan) -> str | None:
+    """The reason, if these rows cannot say how the model does on new texts."""
+    way_out = "Label a random sample of texts, such as suggest mixes in, and add it"
+    if len(plan.judged) < FEWEST:
+        reason = f"{len(plan.judged)} different texts were picked at random, and it takes {FEWEST}"
+    elif plan.quota in (1, 2):
+        reason = "most classes have one or two texts, and cannot spare one for a test"
+    elif (plan.labels[plan.judged] < 0).any():
+        reason, way_out = "some rows have only a parent", "Label a new random sample in full"
+    else:
+        return None
+    return f"These rows cannot judge the model: {reason}. {way_out}, or test on one."
+
+
+def cross_validate(
+    model: Any, texts: list[str], y: NDArray, known: Classes, plan: Plan, **fit_params: Any
+) -> tuple[Scores, NDArray[np.floating]]:
+    """Judge the model that all the rows would give. Also return ``out_of_fold``'s result."""
+    rows = plan.judged
+    probabilities = out_of_fold(model, texts, y, known, plan.folds, **fit_params)
+    if reason := why_no_score(plan):
+        return Scores(reason), probabilities
+    halves = out_of_fold(model, texts, y, known, plan.halves, **fit_params)
+    labels, predicted = plan.labels[rows], probabilities[rows].argmax(axis=1)
+    full, half = (
+        np.array([p[rows].argmax(axis=1) == labels, np.ones(len(rows))])
+        for p in (probabilities, halves)
+    )
+    accuracy, gain = estimate(full, half, plan)
+    method = f"Judged by cross-validation on {len(rows):,} different texts, "
+    if plan.quota:
+        method += "as many of each class, which may not be their mix in new texts."
+    else:
+        method += "taken for a random sample."
+
+    # New texts are of an unseen class about as often as a row is alone in its own (Good-Turing).
+    listed = fit_params.get("classes") is not None
+    unseen = 0.0 if listed else float(np.mean(is_lone(plan.labels, plan.groups)[rows]))
+    # The final model knows each of these classes, so a fold that did not says nothing of recall.
+    labels = np.where(listed | (probabilities[rows, labels] > 0), labels, -1)
+    gain = Estimate(*(max(points, 0.0) for points in gain))  # more labels seldom do harm
+    scores = _described(method, accuracy, labels, predicted, len(known))
+    return scores._replace(gain=gain, unseen=unseen), probabilities
+
+
+def is_lone(labels: NDArray[np.intp], groups: NDArray[np.intp]) -> NDArray[np.bool_]:
+    """Which rows (N,) hold their class's only text."""
+    return pd.Series(groups).groupby(labels).transform("nunique").to_numpy() == 1
+
+
+def pooled(hits: NDArray, trials: NDArray, probability: float) -> NDArray[np.floating]:
+    """The median, lower and upper end (3, K) of K rates, each with some hits in some trials.
+
+    Most rates come from one Beta distribution, whose mean and strength are learned from them all.
+    A few stand apart, with Jeffreys's prior, so that many good classes cannot hide a bad one.
+    """
+    cases, case, repeats = np.unique(
+        [hits, trials - hits], axis=1, return_inverse=True, return_counts=True
+    )
+    right, wrong = cases[:, :, None]
+    a, b = np.outer(MEANS, STRENGTHS).ravel(), np.outer(1 - MEANS, STRENGTHS).ravel()
+    alike = np.log(1 - APART) + betaln(a + right, b + wrong) - betaln(a, b)
+    apart = np.log(APART) + betaln(0.5 + right, 0.5 + wrong) - betaln(0.5, 0.5)
+    rng = np.random.default_rng(0)
+    drawn = rng.choice(len(a), DRAWS, p=softmax(repeats @ np.logaddexp(alike, apart)))
+    is_alike = rng.random((len(right), DRAWS)) < expit(alike - apart)[:, drawn]
+    a, b = np.where(is_alike, a[drawn], 0.5), np.where(is_alike, b[drawn], 0.5)
+    levels = [0.5, (1 - probability) / 2, (1 + probability) / 2]
+    median, lower, upper = np.quantile(rng.beta(a + right, b + wrong), levels, axis=1)[:, case]
+    return np.array([median, np.where(hits > 0, lower, 0), np.where(hits < trials, upper, 1)])
+
+
+def _tried(model: Any, texts: Iterable[str], y: Any) -> tuple[NDArray, NDArray]:
+    """The true and the predicted class numbers (M,) of the different texts that are new."""
+    classes, given = _inputs.classes_of(model), _inputs.as_texts(texts, model)
+    labels = _inputs.class_numbers(classes, y, len(given))
+    if given.empty or (seen := model.seen(given.tolist())).all():
+        raise ValueError("There is no text to judge by that the model was not fitted on.")
+    if seen.any():
+        message = f"Left out {seen.sum():,} copies or near copies of training texts."
+        warnings.warn(message, stacklevel=3)
+    rows = np.random.default_rng(0).permutation(np.flatnonzero(~seen))
+    rows = rows[np.unique(text_groups(given.tolist())[rows], return_index=True)[1]]
+    batches = _inputs.in_batches(given.iloc[rows], len(classes))
+    return labels[rows], np.concatenate([model.predict_proba(b).argmax(axis=1) for b in batches])
+
+
+def _by_class(
+    labels: NDArray, predicted: NDArray, n_classes: int, probability: float
+) -> pd.DataFrame:
+    n, named, hits = (
+        np.bincount(numbers, minlength=n_classes)
+        for numbers in (labels[labels >= 0], predicted, labels[labels == predicted])
+    )
+    table = pd.DataFrame({"n": n})
+    for name, trials in {"precision": named, "recall": n}.items():
+        table[[name, f"{name}_lower", f"{name}_upper"]] = pooled(hits, trials, probability).T
+    return table.assign(predicted=named)
+
+
+def _described(
+    method: str, accuracy: Estimate, labels: NDArray, predicted: NDArray, n_classes: int
+) -> Scores:
+    table, wrong = (
+        _by_class(labels, predicted, n_classes, 0.9),
+        (labels != predicted) & (labels >= 0),
+    )
+    pairs = Counter(zip(labels[wrong].tolist(), predicted[wrong].tolist(), strict=True))
+    confusions = [(*pair, n) for pair, n in pairs.most_common(MOST_CONFUSIONS) if n > 1]
+    guessing = float(table["n"].max() / len(labels))
+    return Scores(method, accuracy, guessing, table.to_dict("list"), confusions)

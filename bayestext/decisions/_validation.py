@@ -1,0 +1,172 @@
+"""Cross-validation of any model of texts, and what it says about the model of all the rows."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from scipy.special import betaincinv, expit, logit, ndtri
+from sklearn.base import clone
+
+from bayestext._core.copies import text_groups
+from bayestext._core.folds import FOLDS, Fold, split
+
+# How a row came to be labelled. One with no mark is taken for a random one.
+AT_RANDOM, BY_MODEL, BY_HAND = MARKS = ("at random", "by the model", "by hand")
+FEWEST = 30  # random texts, for a score
+MOSTLY = 0.75  # of the rows being alone in their class, they were picked as one example of each
+BEND = 1 / 3  # the sd of what a doubling of the rows adds, as a share of what the last one added
+
+
+class Estimate(NamedTuple):
+    """A score from 0 to 1, and its interval."""
+
+    value: float
+    lower: float
+    upper: float
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    """Which models to fit, and which rows to judge them by."""
+
+    folds: list[Fold]
+    halves: list[Fold]  # the same held-out rows, with half as many seen
+    labels: NDArray[np.intp]  # (N,)
+    groups: NDArray[np.intp]  # (N,) shared by near copies
+    judged: NDArray[np.intp]  # held-out rows that were picked at random, one for each text
+    quota: int  # the texts that each class was given, or 0 if chance decided
+    chosen: float  # the share of the rows that a model picked
+
+
+def quota(labels: NDArray[np.intp], groups: NDArray[np.intp]) -> int:
+    """The number of texts in a class, if most classes have the same, as chance seldom arranges."""
+    if len(set(labels)) < 2:
+        return 0
+    classes = pd.Series(groups).groupby(labels)
+    texts, ties = classes.nunique(), classes.size().value_counts().max()
+    if texts.median() < 2:
+        return int((texts == 1).sum() > MOSTLY * texts.sum())
+    return int(texts.median()) if ties > max(len(texts) / 2, min(len(texts) - 1, 2)) else 0
+
+
+def random_rows(
+    labels: NDArray[np.intp], groups: NDArray[np.intp], marks: NDArray, rng: np.random.Generator
+) -> NDArray[np.intp]:
+    """One row of each text that may stand for new texts.
+
+    Rows with no mark give way to marked ones if they are a quota, or once they have steered the
+    choice of many others: a model picks few texts like those that it has.
+    """
+    unmarked = ~np.isin(marks, MARKS)
+    steered = np.sum(marks == BY_MODEL) > unmarked.sum() / 2
+    if steered and np.sum(marks == AT_RANDOM) >= FEWEST:
+        unmarked[:] = False
+    if not unmarked.all() and quota(labels[unmarked], groups[unmarked]):
+        unmarked[:] = False
+    chosen = np.isin(groups, groups[np.isin(marks, [BY_MODEL, BY_HAND])])  # also where unmarked
+    rows = rng.permutation(np.flatnonzero((unmarked & ~chosen) | (marks == AT_RANDOM)))
+    return np.sort(rows[np.unique(groups[rows], return_index=True)[1]])
+
+
+def make_plan(
+    texts: list[str],
+    labels: NDArray[np.intp],
+    marks: NDArray,
+    rng: np.random.Generator,
+    enough: int | None = None,
+) -> Plan:
+    """Plan for class numbers (N,), or for zeros if a text has no one class, and for marks (N,).
+
+    Random rows are dealt out blind to their classes, so that a fold's are a random sample too.
+    A quota is dealt out evenly, so that all classes lose their rows at once. With ``enough``,
+    there are only the folds that judge about so many rows.
+    """
+    groups = text_groups(texts)
+    judged = random_rows(labels, groups, marks, rng)
+    each = 0 if np.isin(marks, MARKS).any() else quota(labels, groups)
+    strata, n_folds = (labels, min(FOLDS, each)) if each > 1 else (np.zeros_like(labels), FOLDS)
+    enough = enough and enough * len(texts) // max(len(judged), 1)
+    folds = split(strata, groups, rng, n_folds, keep_classes=False, enough=enough)
+    halves = []
+    for fold in folds:
+        parts = split(strata[fold.seen], groups[fold.seen], rng, 2, keep_classes=False)
+        halves.append(Fold(fold.seen[parts[0].held] if parts else fold.seen, fold.held))
+    held = np.concatenate([fold.held for fold in folds])
+    return Plan(
+        folds,
+        halves,
+        labels,
+        groups,
+        np.intersect1d(judged, held),
+        each,
+        np.mean(marks == BY_MODEL),
+    )
+
+
+def strangers(unlabelled: Any, texts: list[str]) -> list[str]:
+    """The unlabelled texts that are no copies of labelled ones, which a fold must not meet."""
+    pool = [] if unlabelled is None else list(unlabelled)
+    old, new = np.split(text_groups([*texts, *pool]), [len(texts)])
+    return [pool[row] for row in np.flatnonzero(~np.isin(new, old))]
+
+
+def refit(model: Any, texts: list[str], y: NDArray, rows: NDArray, **fit_params: Any) -> Any:
+    """A copy of a model, fitted in silence to some of the rows."""
+    fresh = clone(model).set_params(progress=False)
+    return fresh.fit([texts[row] for row in rows], y[rows], **fit_params)
+
+
+def interval(value: float, n: float, probability: float) -> Estimate:
+    """Jeffreys's interval for a share that is worth n independent trials."""
+    tails = (1 - probability) / 2, (1 + probability) / 2
+    lower, upper = betaincinv(value * n + 0.5, (1 - value) * n + 0.5, tails).tolist()
+    return Estimate(value, min(lower, value), max(upper, value))
+
+
+def estimate(
+    full: NDArray, half: NDArray, plan: Plan, probability: float = 0.9
+) -> tuple[Estimate, Estimate]:
+    """The score of the model of all the rows, and what twice as many rows would add to it.
+
+    ``full`` and ``half`` (2, M) hold what each judged row earned, and what it could have, in the
+    folds and in their halves. The score is the ratio of the two sums: accuracy for (right, 1),
+    micro-F1 for (2 TP, 2 TP + FP + FN), and mean error for (error, the largest error).
+    """
+    (score, parts), (half_score, half_parts) = _ratio(*full), _ratio(*half)
+    n, n_texts, change = len(parts), len(set(plan.groups)), parts - half_parts
+
+    def log_odds(share: float) -> float:
+        return logit((n * share + 0.5) / (n + 1))
+
+    # The log-odds of a score rise about evenly with each doubling of the rows. A fold is a part of
+    # a doubling short of all the rows, so we follow that line a little further. It may also lack
+    # one text of a held-out row's class, which a model would have picked but for that row.
+    slope = log_odds(score) - log_odds(half_score)
+    short = np.log2(len(plan.groups) / np.mean([len(fold.seen) for fold in plan.folds]))
+    displaced = plan.chosen * np.log2(1 + len(set(plan.labels)) / n_texts)
+    value = float(expit(logit(score) + (short + displaced) * slope))
+
+    # If one row is right thanks to another, that one is often right thanks to it, and the two are
+    # one piece of evidence. The rise of the score with the log of the rows counts such debts.
+    debts = abs(score - half_score) / np.log(2)
+    variance = np.var(parts + (short + displaced) * change) / n + (1 + short) ** 2 * debts / n_texts
+    if plan.quota:  # The mix of classes in new texts is then unknown: any is as likely as another.
+        by_class = pd.Series(parts).groupby(plan.labels[plan.judged])
+        between = by_class.mean().var() - (by_class.var() / by_class.size()).mean()
+        variance += max(0, between) / (by_class.ngroups + 1)
+    worth = value * (1 - value) / variance if 0 < value < 1 and variance else n
+
+    middle = expit(log_odds((score + half_score) / 2))
+    slope_error = np.sqrt(np.sum(change**2) + 1) / n / (middle * (1 - middle))
+    margin = ndtri((1 + probability) / 2) * np.hypot(slope_error, BEND * slope)
+    rises = slope + np.array([0, -margin, margin])
+    gains = expit(log_odds(value) + rises) - expit(log_odds(value))
+    return interval(value, worth, probability), Estimate(*gains.tolist())
+
+
+def _ratio(earned: NDArray, possible: NDArray) -> tuple[float, NDArray]:
+    """The ratio of two sums, and each row's part (M,) in its error."""
+    ratio = earned.sum() / possible.sum()
+    return ratio, (earned - ratio * possible) / possible.mean()

@@ -1,0 +1,152 @@
+"""The scores, against a truth that is known."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from bayestext import TextClassifier
+from bayestext._core.classes import Classes
+from bayestext.decisions import _evaluating, evaluate
+from bayestext.decisions._evaluating import cross_validate, out_of_fold, pooled
+from bayestext.decisions._validation import estimate, make_plan, quota, random_rows
+from tests.test_decisions import PATHS, Table, corpus, numbered
+
+
+def plan_for(labels, rng, marks=None):
+    marks = np.full(len(labels), "") if marks is None else marks
+    return make_plan(numbered(range(len(labels))), labels, marks, rng)
+
+
+def against_the_truth(mix, n):
+    """The bias, the coverage, and the forecast's, for a model that knows just the classes it saw.
+
+    Its mistakes are as correlated as can be: a class's two rows are right thanks to each other.
+    """
+    rng, runs = np.random.default_rng(0), []
+    for _ in range(150):
+        labels, more = rng.choice(len(mix), (2, n), p=mix)
+        plan, earned = plan_for(labels, rng), np.ones((2, 2, n))
+        for right, folds in zip(earned[:, 0], (plan.folds, plan.halves), strict=True):
+            for fold in folds:
+                right[fold.held] = np.isin(labels[fold.held], labels[fold.seen])
+        score, gain = estimate(*earned, plan)
+        truth, then = mix[np.unique(labels)].sum(), mix[np.union1d(labels, more)].sum()
+        covers = score.lower <= truth <= score.upper, gain.lower <= then - truth <= gain.upper
+        runs.append((score.value - truth, *covers))
+    return np.mean(runs, axis=0)
+
+
+def test_the_interval_covers_when_classes_have_a_row_or_two():
+    bias, coverage, _ = against_the_truth(np.full(150, 1 / 150), 120)
+    assert abs(bias) < 0.015 and 0.85 <= coverage <= 0.97
+
+
+def test_the_interval_and_the_forecast_cover_with_a_long_tail_of_classes():
+    sizes = 1 / np.arange(1, 2000) ** 1.2
+    bias, coverage, forecast = against_the_truth(sizes / sizes.sum(), 200)
+    assert abs(bias) < 0.015 and 0.85 <= coverage <= 0.98 and forecast >= 0.85
+
+
+def test_any_ratio_can_be_scored_and_a_flat_curve_gives_the_usual_interval():
+    rng = np.random.default_rng(0)
+    labels, right = np.zeros(400, int), np.array([np.arange(400) < 300, np.ones(400)])
+    plan = plan_for(labels, rng)
+    for scale in (1, 3):
+        score, gain = estimate(scale * right, scale * right, plan)
+        assert score == pytest.approx((0.75, 0.713, 0.784), abs=0.001) and gain.upper < 0.01
+
+
+def test_a_quota_is_told_from_chance_and_from_copies():
+    rng, rows = np.random.default_rng(0), np.arange(300)
+    assert quota(rows % 60, rows) == 5 and quota(rows, rows) == 1
+    assert quota(np.r_[rows % 60, 0, 1], np.arange(302)) == 5
+    for n_classes in (20, 150, 300):
+        labels = rng.integers(n_classes, size=120)
+        assert quota(labels, rows[:120]) == quota(labels.repeat(3), rows[:120].repeat(3)) == 0
+
+
+def test_only_random_rows_judge_and_each_text_once():
+    rng, groups = np.random.default_rng(0), np.array([0, 0, 1, 1, 2, 3, 4])
+    marks = np.array(["", "", "", "by the model", "at random", "by hand", ""])
+    assert groups[random_rows(np.zeros(7, int), groups, marks, rng)].tolist() == [0, 2, 4]
+    for n_chosen, n_judged in {40: 130, 60: 30}.items():
+        marks = np.repeat(["", "at random", "by the model"], [100, 30, n_chosen])
+        rows = np.arange(len(marks))
+        assert len(random_rows(0 * rows, rows, marks, rng)) == n_judged
+    one_of_each = np.array([""] * 6 + ["at random"])
+    assert random_rows(np.arange(7), np.arange(7), one_of_each, rng).tolist() == [6]
+
+
+def test_a_fold_knows_no_name_and_no_text_that_it_holds_out(monkeypatch):
+    texts, y = corpus(20, 6)
+    texts, y = [*texts, "lonely heart"], np.array([child for _, child in y] + ["lonely"])
+    classes, pools, refit = Classes.of(np.unique(y)), [], _evaluating.refit
+    folds = plan_for(classes.numbers(y, 21), np.random.default_rng(0)).folds
+
+    def spy(*args, **extras):
+        pools.append(extras.get("unlabelled"))
+        return refit(*args, **extras)
+
+    monkeypatch.setattr(_evaluating, "refit", spy)
+    pool = [*texts, "[#482913] " + texts[0], "quite new"]
+    unlisted = out_of_fold(TextClassifier(), texts, y, classes, folds, unlabelled=pool)
+    assert unlisted[-1, -1] == 0 and pools == [["quite new"]] * len(folds)
+    listed = out_of_fold(TextClassifier(), texts, y, classes, folds, classes=classes.given)
+    assert listed[-1].argmax() == 4
+
+
+@pytest.mark.parametrize(
+    ("labels", "reason"),
+    [
+        (np.arange(40), "one or two"),
+        (np.arange(40) // 2, "one or two"),
+        (np.arange(20) // 19, "20"),
+    ],
+)
+def test_rows_that_cannot_judge_give_no_score(labels, reason):
+    plan, texts = plan_for(labels, np.random.default_rng(0)), corpus(len(labels), 0)[0].tolist()
+    classes = Classes.of(np.unique(labels))
+    scores, _ = cross_validate(TextClassifier(), texts, labels, classes, plan)
+    assert scores.accuracy is None and reason in scores.method
+
+
+@pytest.mark.parametrize("strength", [2, 20, 1000])
+def test_pooled_intervals_cover_and_beat_each_class_alone(strength):
+    rng, covered, errors = np.random.default_rng(0), [], []
+    for _ in range(10):
+        rates, trials = rng.beta(0.8 * strength, 0.2 * strength, 60), rng.integers(1, 30, 60)
+        hits = rng.binomial(trials, rates)
+        median, lower, upper = pooled(hits, trials, 0.9)
+        covered.extend((lower <= rates) & (rates <= upper))
+        errors.append([np.mean((guess - rates) ** 2) for guess in (median, hits / trials)])
+    ours, alone = np.mean(errors, axis=0)
+    assert np.mean(covered) > 0.86 and ours < alone
+
+
+@pytest.mark.parametrize("n_good", [2, 100])
+def test_good_classes_do_not_hide_a_small_bad_one(n_good):
+    for hits in (0, 1, 2):
+        found = pooled(np.r_[hits, [198] * n_good], np.r_[15, [200] * n_good], 0.9)
+        assert found[1, 0] < 0.06 < found[2, 0] < 0.35 and found[1, 1] > 0.95
+
+
+def test_evaluate_by_hand():
+    predicted, labels = (
+        np.repeat([0, 1, 1, 0], [600, 200, 200, 200]),
+        np.repeat([0, 1, 4], [800, 200, 200]),
+    )
+    y = [[*PATHS, ("no", "class")][k] for k in labels]
+    table = evaluate(Table(np.eye(4)[predicted]), numbered(range(1200)), y)
+    assert table.index.tolist() == PATHS and table["n"].tolist() == [800, 200, 0, 0]
+    assert np.allclose(table[["precision", "recall"]][:2], [[0.75, 0.75], [0.5, 1]], atol=0.02)
+    assert table.iloc[2].filter(regex="lower|upper").tolist() == [0, 1, 0, 1]
+    assert table.attrs["accuracy"].value == pytest.approx(2 / 3)
+
+
+def test_evaluate_leaves_out_training_texts_and_repeats():
+    (texts, y), (new, z) = corpus(40, 0), corpus(40, 1)
+    model = TextClassifier(random_state=0).fit(texts, y)
+    with pytest.warns(UserWarning, match="Left out 40 copies"):
+        assert evaluate(model, pd.concat([texts, new, new]), y + z + z)["n"].sum() == 40
+    with pytest.raises(ValueError, match="not fitted on"):
+        evaluate(model, texts, y)
