@@ -25,9 +25,9 @@ from numpy.typing import NDArray
 
 from bayestext._core.compute.jit import inner_loop
 
-LOW_TAIL, HIGH_TAIL = 0.5, 2.0  # a class may be all but absent, or many times its usual size
+LOW_TAIL, HIGH_TAIL = 0.5, 1.0  # a class may be all but absent, or many times its usual size
 # The spread's prior is even in logs. Its floor keeps many steady classes from hiding a lone change.
-LEAST_SPREAD, MOST_SPREAD = 0.05, 2.0
+LEAST_SPREAD, MOST_SPREAD = 0.08, 2.0
 MOST_SHIFT = 10.0
 FEW_TEXTS = 12  # are dealt sooner one by one than by a binomial draw
 TINY = 1e-30  # keeps a gamma draw from underflowing to zero

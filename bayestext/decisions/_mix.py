@@ -15,10 +15,13 @@ from bayestext._support.progress import progress_bar
 from bayestext.decisions._gibbs import Data, arrange, draw, start
 
 # What each source of evidence about a class's rates is worth, in texts. Chosen on validation data.
-EXPECTED = 8.0  # the errors that the model expects of itself
+EXPECTED = 5.0  # the errors that the model expects of itself
 EXPECTED_PER_ROW = 0.1  # and this much more for each held-out row of the class
 OBSERVED = 0.5  # a held-out row, which was judged by another fit than the final one
-SCATTER = 20.0  # more, for where errors go, which the model knows better than how many there are
+# The model knows where its errors go better than how many there are. Were they taken to be lumpy,
+# a large class's thinly spread errors would pass for many small classes.
+SCATTER = 2.0  # for each class
+MOST_SCATTER = {"sure": 20.0, "unsure": 100.0}  # by what the model mostly is; more would mix slowly
 
 SURE = 0.9  # the probability of a sure prediction
 HELD_OUT_WEIGHT = 0.2  # in the errors that the model expects, against 1 for a new text
@@ -64,11 +67,15 @@ def count(
     # The mix that the probabilities take for granted.
     usual = held_out[0].sum(axis=0) + (class_counts + 1) / np.mean(class_counts + 1)
     usual /= usual.sum()
-    cells, unknown = file(texts.probabilities, usual), texts.labels < 0
+    unknown = texts.labels < 0
     sampled = ~unknown & ~texts.trained
 
     new = texts.probabilities[rng.permutation(np.flatnonzero(~texts.trained))[:ENOUGH_TEXTS]]
-    weight, table = rate_evidence(new, *held_out, usual)
+    # Filing the sure texts apart narrows the intervals, but leans on the probabilities themselves.
+    # That holds only for a model that is mostly sure.
+    sure = SURE if 2 * np.sum(new.max(axis=1) > SURE) > len(new) else np.inf
+    cells = file(texts.probabilities, usual, sure)
+    weight, table = rate_evidence(new, *held_out, usual, sure)
     seen = _tally(texts.labels[sampled], cells[sampled], table.shape)
     counts = _tally(cells[unknown], texts.groups[unknown], (2 * n_classes, n_groups))
     known = [
@@ -80,7 +87,7 @@ def count(
     return sample(data, rng, progress)
 
 
-def file(probabilities: NDArray, usual: NDArray) -> NDArray[np.intp]:
+def file(probabilities: NDArray, usual: NDArray, sure: float) -> NDArray[np.intp]:
     """Each text's cell (N,): twice its predicted class's number, plus one if that is sure.
 
     The prediction leans toward rare classes, whose cells would otherwise stay empty.
@@ -88,27 +95,28 @@ def file(probabilities: NDArray, usual: NDArray) -> NDArray[np.intp]:
     cells = np.zeros(len(probabilities), np.intp)
     for rows in row_batches(*probabilities.shape):
         leaning = _scaled(probabilities[rows] / np.sqrt(usual))
-        cells[rows] = 2 * leaning.argmax(axis=1) + (leaning.max(axis=1) > SURE)
+        cells[rows] = 2 * leaning.argmax(axis=1) + (leaning.max(axis=1) > sure)
     return cells
 
 
 def rate_evidence(
-    new: NDArray, held_out: NDArray, labels: NDArray, usual: NDArray
+    new: NDArray, held_out: NDArray, labels: NDArray, usual: NDArray, sure: float
 ) -> tuple[NDArray, NDArray]:
     """Prior counts for the classes' right and wrong texts (2K,), and for their cells (K, 2K).
 
     The errors that the model expects are its probabilities summed within each cell, over its
     held-out rows (M, K) and the new texts (N, K). The prior thus looks at those, but at no label.
     """
-    own, held_cells = _own_cells(len(usual)), file(held_out, usual)
+    own, held_cells = _own_cells(len(usual)), file(held_out, usual, sure)
     flows = np.where(own, 1e-3, 1e-6)  # so that no branch is empty
-    np.add.at(flows.T, file(new, usual), _shifted(new, usual))
+    np.add.at(flows.T, file(new, usual, sure), _shifted(new, usual))
     np.add.at(flows.T, held_cells, HELD_OUT_WEIGHT * held_out)
     expected, observed = _scaled(flows), _tally(labels, held_cells, own.shape)
     worth = EXPECTED + EXPECTED_PER_ROW * observed.sum(axis=1, keepdims=True)
     evidence = worth * expected + OBSERVED * observed
 
-    errors = (evidence + SCATTER * _scaled(expected * ~own)) * ~own
+    scatter = min(SCATTER * len(usual), MOST_SCATTER["sure" if sure < 1 else "unsure"])
+    errors = (evidence + scatter * _scaled(expected * ~own)) * ~own
     kept = (expected >= RARE_RATE) | (flows >= FEW_TEXTS) | (observed > 0)
     kept |= errors == errors.max(axis=1, keepdims=True)
     errors = _scaled(errors * kept) * errors.sum(axis=1, keepdims=True)
