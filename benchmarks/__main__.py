@@ -10,6 +10,7 @@ NAMES = [
     "constants",
     "scores",
     "decisions",
+    "counting",
     "exact",
     "mixing",
     "scaling",

@@ -1,6 +1,6 @@
-"""Routing, shares, suggestions and suspects, on CLINC150 and Amazon.
+"""Routing, suggestions and suspects, on CLINC150 and Amazon.
 
-``python -m benchmarks.decisions [PART ...]`` runs some of: routing, counting, labelling, checking.
+``python -m benchmarks.decisions [PART ...]`` runs some of: routing, labelling, checking.
 """
 
 import sys
@@ -9,16 +9,15 @@ from itertools import product
 
 import numpy as np
 import pandas as pd
-from scipy import stats
 from sklearn.metrics import roc_auc_score
 
 from bayestext import TextClassifier
 from bayestext._core.classes import Classes
 from bayestext.datasets import load_clinc
-from bayestext.decisions import Router, shares, suggest, suspects
+from bayestext.decisions import Router, suggest, suspects
 from bayestext.decisions._labelling import CANDIDATES, representatives
 from bayestext.metrics import calibration_error, log_losses, risk_coverage
-from benchmarks.harness import SEEDS, report, split, spread, timed
+from benchmarks.harness import SEEDS, report, split, spread
 
 CORPORA = ("CLINC150", "Amazon")
 MODELS = {"words": None, "encoder": "minilm"}
@@ -140,73 +139,6 @@ def auroc(in_scope, scores):
     return f"{roc_auc_score(in_scope, scores):.3f} ± {error:.3f}"
 
 
-def month(model, test, labels, rng, n_labelled):
-    """One row a class, for texts whose classes are each made more or less common at random."""
-    n_classes = len(model.classes_)
-    weights = rng.gamma(rng.choice([1, 5]), size=n_classes)[labels]
-    drawn = rng.choice(len(test), 1500, p=weights / weights.sum())
-    texts, sample = test["text"].iloc[drawn], labels[drawn[:n_labelled]]
-    labelled = (texts[:n_labelled], model.classes_[sample]) if n_labelled else None
-    table, seconds = timed(shares, model, texts, labelled=labelled)
-    predicted = model.predict_proba(texts).argmax(axis=1)
-    return table.assign(
-        truth=np.bincount(labels[drawn], minlength=n_classes) / len(drawn),
-        counted=np.bincount(predicted, minlength=n_classes) / len(drawn),
-        seconds=seconds,
-        **table.attrs,
-    )
-
-
-def covered(table, stretch=1.0):
-    lower, upper = (
-        table["share"] + stretch * (table[end] - table["share"]) for end in ("lower", "upper")
-    )
-    return np.mean((lower - 1e-9 <= table["truth"]) & (table["truth"] <= upper + 1e-9))
-
-
-def counting_row(corpus, levels, name, size, n_labelled=0):
-    tables = []
-    for seed in range(len(SEEDS) if levels == LEVELS else 20):
-        train, test = split(corpus, seed)
-        few = train.sample(frac=1, random_state=seed).groupby(levels).head(size)
-        model = Remembered(fitted(name, few, levels), test["text"])
-        labels = Classes.of(model.classes_).numbers(test[levels], len(test))
-        tables.append(month(model, test, labels, np.random.default_rng(seed), n_labelled))
-    whole = pd.concat(tables)
-    errors = {
-        column: pd.Series([abs(table[column] - table["truth"]).sum() / 2 for table in tables])
-        for column in ("share", "counted")
-    }
-    gain = errors["share"] - errors["counted"]
-    least = next(s for s in np.arange(0, 20, 0.01) if covered(whole, s) >= 0.85)
-    return {
-        "corpus": f"{corpus}, {len(tables[0])} classes",
-        "model": name,
-        "labels a class": size,
-        "labelled sample": n_labelled,
-        "coverage": f"{covered(whole):.3f} ± {stats.sem(list(map(covered, tables))):.3f}",
-        "width": f"{(whole['upper'] - whole['lower']).mean():.4f}",
-        "stretch for 85%": f"{least:.2f}",
-        "error": f"{errors['share'].mean():.3f}",
-        "counting's": f"{errors['counted'].mean():.3f}",
-        "difference": f"{gain.mean():+.3f} ± {gain.sem():.3f}",
-        "R-hat": f"{whole['r_hat'].max():.3f}",
-        "ESS": f"{whole['ess'].min():.0f}",
-        "seconds": f"{whole['seconds'].mean():.1f}",
-    }
-
-
-COUNTS = [
-    *product(CORPORA, [LEVELS], MODELS, (8, 40)),
-    *product(CORPORA, [LEVELS], ["encoder"], [8], [200]),
-    *product(["Amazon"], ["parent"], ["words"], (8, 40)),
-]
-
-
-def counting():
-    report("decisions-shares", [counting_row(*case) for case in COUNTS])
-
-
 def at_random(model, pool, n, rng):
     return rng.choice(pool.index, n, replace=False)
 
@@ -317,7 +249,7 @@ def checking():
 
 
 def main(names=()):
-    parts = {part.__name__: part for part in (routing, counting, labelling, checking)}
+    parts = {part.__name__: part for part in (routing, labelling, checking)}
     for name in names or parts:
         parts[name]()
 

@@ -1,0 +1,208 @@
+"""Shares, differences between groups, and the warning about unlike texts.
+
+``python -m benchmarks.counting [PART ...]`` runs some of: few, many, groups, unlike, speed.
+"""
+
+import sys
+import warnings
+
+import numpy as np
+import pandas as pd
+
+from bayestext import TextClassifier
+from bayestext.datasets import load_cebab, load_clinc
+from bayestext.decisions import _drift, differences, shares
+from bayestext.decisions._counting import census
+from benchmarks.harness import report, split, timed
+
+MODELS = {"words": None, "encoder": "minilm"}
+TEXTS = 1000  # in a month
+
+
+class Remembered:
+    """A fitted model that has answered the test texts once. A text is now its row's number."""
+
+    def __init__(self, corpus, name, size, seed, choose=lambda classes: classes):
+        train, test = labelled(corpus, seed)
+        train = train[train["y"].isin(choose(train["y"].unique()))]
+        few = train.sample(frac=1, random_state=seed).groupby("y").head(size)
+        self._model = TextClassifier(MODELS[name], progress=False, random_state=0)
+        self._model.fit(few["text"], few["y"].to_numpy())
+        self.probabilities = self._model.predict_proba(test["text"])
+        self.labels = pd.Index(self._model.classes_).get_indexer(test["y"])  # -1 if left out
+        self.right = (self.probabilities.argmax(axis=1) == self.labels)[self.labels >= 0].mean()
+
+    def __getattr__(self, name):
+        return getattr(self._model, name)
+
+    def predict_proba(self, texts):
+        return self.probabilities[list(map(int, texts))]
+
+    def _known_labels(self, texts):
+        return np.full(len(texts), -1)
+
+    def draw(self, mix, rng, n=TEXTS):
+        """Test rows, drawn with replacement from a process with this mix."""
+        known = np.flatnonzero(self.labels >= 0)
+        weights = mix[self.labels[known]] / np.bincount(self.labels[known])[self.labels[known]]
+        return rng.choice(known, n, p=weights / weights.sum())
+
+    def mix_of(self, labels):
+        return np.bincount(labels, minlength=len(self.classes_)) / len(labels)
+
+
+def labelled(corpus, seed):
+    """Training and test frames, with the label in ``y``."""
+    if corpus == "CEBaB":
+        train, _, test = (part.dropna(subset="stars") for part in load_cebab())
+        return [part.assign(y=part["stars"].astype(int)) for part in (train, test)]
+    source, _, level = corpus.partition(" ")
+    return [part.assign(y=part["parent" if level else "child"]) for part in split(source, seed)]
+
+
+def texts_of(rows):
+    return list(map(str, rows))
+
+
+def holds(table, truth):
+    return (table["lower"] - 1e-9 <= truth) & (truth <= table["upper"] + 1e-9)
+
+
+def month(model, one_large, rng):
+    """One row a class. The classes are made more or less common at random, and one may be 65%."""
+    usual = model.mix_of(model.labels)
+    mix = rng.gamma(5 if one_large else 1, size=len(usual)) * usual
+    if one_large:
+        large = rng.choice(np.argsort(-usual)[:5])
+        mix[large] = (mix.sum() - mix[large]) * 65 / 35
+    rows = model.draw(mix, rng)
+    table, seconds = timed(shares, model, texts_of(rows))
+    truth = model.mix_of(model.labels[rows])
+    counted = model.mix_of(model.probabilities[rows].argmax(axis=1))
+    size = np.select([truth > 0.5, truth > 1 / len(truth)], ["over half", "large"], "small")
+    errors = {"error": abs(table["share"] - truth) / 2, "counting's": abs(counted - truth) / 2}
+    facts = {"covered": holds(table, truth), "size": size, "seconds": seconds}
+    return table.assign(**errors, **facts, **table.attrs)
+
+
+def shares_row(corpus, name, size, n_models):
+    tables, accuracies = [], []
+    for seed in range(n_models):
+        model, rng = Remembered(corpus, name, size, seed), np.random.default_rng(seed)
+        tables += [month(model, one_large, rng) for one_large in (False, True)]
+        accuracies.append(model.right)
+    whole = pd.concat(tables)
+    covered = whole.groupby("size")["covered"].agg(lambda hits: f"{hits.sum()}/{len(hits)}")
+    return (
+        {"corpus": f"{corpus.split()[0]}, {len(tables[0])} classes", "model": f"{name}, {size}"}
+        | {"accuracy": f"{np.mean(accuracies):.2f}", "covered": f"{whole['covered'].mean():.2f}"}
+        | covered[["over half", "large", "small"]].to_dict()
+        | {key: f"{whole[key].sum() / len(tables):.3f}" for key in ("error", "counting's")}
+        | {"seconds": f"{whole['seconds'].mean():.1f}"}
+    )
+
+
+def few():
+    cases = [("Amazon parents", "words", 8), ("Amazon parents", "words", 40)]
+    cases += [("CEBaB", "words", 40), ("CEBaB", "encoder", 200)]
+    report("counting-few", [shares_row(*case, 10) for case in cases])
+
+
+def many():
+    cases = [("CLINC150", "words", 8, 3), ("CLINC150", "encoder", 8, 3), ("Amazon", "words", 40, 2)]
+    report("counting-many", [shares_row(*case) for case in cases])
+
+
+def compare(model, rng):
+    """Two halves of one file, and then two groups in which one class rises from 5% to 10%."""
+    n_classes, by = len(model.classes_), np.repeat([1, 2], TEXTS)
+    risen = np.arange(n_classes) == rng.integers(n_classes)
+    before, after = (np.where(risen, p, (1 - p) / (n_classes - 1)) for p in (0.05, 0.1))
+    halves = differences(model, texts_of(model.draw(before, rng, 2 * TEXTS)), by).loc[2]
+    rows = np.r_[model.draw(before, rng), model.draw(after, rng)]
+    rise = differences(model, texts_of(rows), by).loc[2]
+    covered = holds(rise, after - before)
+    return {
+        "marked between halves": 1 - holds(halves, 0).mean(),
+        "rise found": rise["lower"][risen].item() > 0,
+        "its estimate": rise["difference"][risen].item(),
+        "it is covered": covered[risen].item(),
+        "all are covered": covered.mean(),
+    }
+
+
+def groups():
+    rows = []
+    for n_classes, name, size, n_models in [(15, "words", 5, 10), (150, "encoder", 4, 2)]:
+        runs = []
+        for seed in range(n_models):
+            rng = np.random.default_rng(seed)
+            some = rng.permutation(150)[:n_classes]
+            model = Remembered("CLINC150", name, size, seed, lambda names, some=some: names[some])
+            runs += [{"accuracy": model.right} | compare(model, rng) for _ in range(4)]
+        means = pd.DataFrame(runs).mean().map("{:.3f}".format).to_dict()
+        rows.append({"classes": n_classes, "model": f"{name}, {size}", "runs": len(runs)} | means)
+    report("counting-groups", rows)
+
+
+def alarms(model, rng):
+    """Whether the check warns of a new mix, and of three new classes as 11% of 2,000 texts."""
+    usual = model.mix_of(model.labels[model.labels >= 0])
+    new_mix = model.draw(usual * rng.gamma(1, size=len(usual)), rng, 2000)
+    strangers = rng.choice(np.flatnonzero(model.labels < 0), 220)
+    reference = _drift.familiarity(model.held_out_.probabilities), model.held_out_.labels
+    for rows in (new_mix, np.r_[model.draw(usual, rng, 1780), strangers]):
+        new = model.probabilities[rows]
+        excess = _drift.strangeness(_drift.familiarity(new), new.argmax(axis=1), *reference)
+        yield excess > _drift.ALARM
+
+
+def unlike():
+    rows = []
+    cases = [("CLINC150", "encoder", 8), ("CLINC150", "words", 8), ("CLINC150", "words", 30)]
+    for corpus, name, size in [*cases, ("Amazon", "words", 40)]:
+        runs = []
+        for seed in range(5):
+            rng = np.random.default_rng(seed)
+            model = Remembered(corpus, name, size, seed, lambda k, r=rng: r.permutation(k)[3:])
+            runs += [list(alarms(model, rng)) for _ in range(10)]
+        false, found = np.mean(runs, axis=0)
+        rates = {"a new mix": f"{false:.2f}", "three new classes": f"{found:.2f}"}
+        rows.append({"corpus": corpus, "model": f"{name}, {size}"} | rates)
+    report("counting-unlike", rows)
+
+
+def speed():
+    rng, model = np.random.default_rng(0), Remembered("CLINC150", "encoder", 8, 0)
+    rows = [model.draw(rng.gamma(4, size=150), rng, 834) for _ in range(12)]
+
+    def three_tables():
+        found = census(model, texts_of(np.concatenate(rows)), np.repeat(range(12), 834))
+        return found.overall(0.9), found.by_group(0.9), found.differences(0.9)
+
+    # No corpus has 500 classes, so each text joins two requests, and its class is the pair.
+    train = load_clinc()[0]
+    requests = np.array(train["text"], object).reshape(150, 100)
+    pairs, y = rng.permutation(150**2)[:500], np.arange(9000) % 500
+    first, second = (requests[k, rng.integers(100, size=9000)] for k in divmod(pairs[y], 150))
+    texts = (first + " and " + second).tolist()
+    wide = TextClassifier(progress=False, random_state=0).fit(texts[:4000], y[:4000])
+
+    shares(model, texts_of(rows[0][:20]))  # compiles the sampler
+    jobs = {
+        "shares, by group and differences: 10,008 texts, 150 classes, 12 groups": three_tables,
+        "shares: 5,000 texts, 500 classes, words": lambda: shares(wide, texts[4000:]),
+    }
+    times = [{"job": job, "CPU seconds": f"{timed(run)[1]:.0f}"} for job, run in jobs.items()]
+    report("counting-speed", times)
+
+
+def main(names=()):
+    parts = {part.__name__: part for part in (few, many, groups, unlike, speed)}
+    warnings.filterwarnings("ignore", "These texts are unlike")  # which has a part of its own
+    for name in names or parts:
+        parts[name]()
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])
