@@ -11,6 +11,7 @@ NAMES = [
     "scores",
     "decisions",
     "counting",
+    "tags",
     "exact",
     "mixing",
     "scaling",
