@@ -6,13 +6,14 @@ from typing import TYPE_CHECKING
 from bayestext import _released  # noqa: F401
 
 if TYPE_CHECKING:
-    from bayestext.classifier import TagClassifier, TextClassifier
+    from bayestext.classifier import RatingClassifier, TagClassifier, TextClassifier
     from bayestext.corpus import read_corpus, write_table
     from bayestext.estimator import BayesianSoftmaxClassifier
     from bayestext.text import Tfidf
 
 __all__ = [
     "BayesianSoftmaxClassifier",
+    "RatingClassifier",
     "TagClassifier",
     "TextClassifier",
     "Tfidf",
@@ -23,6 +24,7 @@ __all__ = [
 # Each name is imported on first use, so that ``bayestext --help`` does not wait for scikit-learn.
 _HOMES = {
     "BayesianSoftmaxClassifier": "estimator",
+    "RatingClassifier": "classifier",
     "TagClassifier": "classifier",
     "TextClassifier": "classifier",
     "Tfidf": "text",

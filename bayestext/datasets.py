@@ -221,19 +221,22 @@ def load_cebab(*, originals: bool = False) -> tuple[pd.DataFrame, pd.DataFrame, 
     train, validation, test
         One row a review: its ``text``, the majority's ``stars`` (missing if no three agree), and
         ``votes``, a dict from each rater to their stars. ``original`` numbers the review that it
-        was edited from, and ``author_stars`` and ``price`` are that review's and its restaurant's.
+        was edited from, whose writer gave ``author_stars``. ``service`` is what most of a second
+        panel found it to say of the service: "bad", "unknown" or "good", or else missing.
         ``train`` has one version of each review, and the others have several.
     """
 
+    opinions = {"Negative": "bad", "unknown": "unknown", "Positive": "good"}
+
     def row(review: dict) -> dict:
-        majority, visit = review["review_majority"], review["opentable_metadata"]
+        majority = review["review_majority"]
         return {
             "text": review["description"],
             "stars": int(majority) if majority.isdigit() else None,
             "votes": {rater: int(stars) for rater, stars in review["review_workers"].items()},
             "original": int(review["original_id"]),
-            "author_stars": visit["rating_overall"],
-            "price": visit["price_tier"],
+            "author_stars": review["opentable_metadata"]["rating_overall"],
+            "service": opinions.get(review["service_aspect_majority"]),
         }
 
     def frame(part: str) -> pd.DataFrame:

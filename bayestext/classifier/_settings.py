@@ -55,3 +55,21 @@ TAG_PADDING = 2.0  # a text's words are diluted as if it were longer by so many 
 TAG_LENGTH = 20  # the tokens in an average text, before any is seen
 TAG_TIE = 0.01  # thresholds whose F1 is this near the best are as good
 TAG_ROUNDS, TAG_STEPS, TAG_DAMPING = 25, 4, 0.7  # of expectation propagation
+
+# RatingClassifier. A position's unit is the noise of a typical rater.
+RATING_SDS = {  # of a block's weights, for the position and for the stretch, before any label
+    "baseline": (1.5, 0.1),
+    "words": (3, 0.6),
+    "guides": (16, 0.01),  # two directions of meaning: up the levels' names, and up PRAISE
+    "meaning": (3.5, 0.6),
+}
+PRAISE = ("It was terrible. It was bad.", "It was excellent. It was good.")
+SCALE_TRUST = 5  # each of those sds counts as this many weights
+MOST_STRETCH = 1.5  # the limit on a stretch's sd, past which the fit is unstable
+NAME_SLOPE = 5  # the mean of the words' weights is this times the direction of the names
+SPAN, SPAN_SD = 9, 0.4  # K times the usual gap between cut-points, and the sd of its log
+GAP_SD = 0.2  # the sd of one gap's log, about the others'
+OWN_SD, OWN_TRUST = 1.0, 4  # the sd of what the features miss, and the precision of its log
+RATER_SD = 0.3  # the usual sd of the raters' leniencies, and of the logs of their noise
+RATING_ROUNDS, HELD_OUT_ROUNDS = 25, 3  # of expectation propagation
+STEPS, DAMPING = 10, 0.5  # in a round: the steps of the solver, and the share of a move made

@@ -1,0 +1,256 @@
+"""The classifier whose labels have an order."""
+
+import copy
+from collections.abc import Iterable, Iterator
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from scipy import sparse, stats
+from scipy.special import ndtr
+from sklearn.preprocessing import normalize
+
+from bayestext._core.classes import Classes, read_classes, read_listing
+from bayestext._core.copies import bag, bag_groups, digests
+from bayestext._core.folds import split
+from bayestext._core.labels import as_labels, holds_paths
+from bayestext._core.predicting import LabelledClassifier
+from bayestext._support.checks import check_share
+from bayestext._support.progress import progress_bar
+from bayestext.classifier import _settings
+from bayestext.classifier._base import TextModel
+from bayestext.classifier._features import Blocks, learn_features
+from bayestext.classifier._linear import Design, Floats, Normal, principal_axes
+from bayestext.classifier._names import name_texts
+from bayestext.classifier._ordered import OrderedFit, between, widen
+from bayestext.classifier._storage import Stored
+from bayestext.classifier._text import HeldOut
+from bayestext.encoder import Encoder
+from bayestext.taxonomy import is_blank
+
+MOST_LEVELS = 101
+DRAWS = 256  # evenly spread over a text's posterior, for its interval
+
+
+class RatingClassifier(LabelledClassifier, TextModel):
+    """Rate texts on an ordered scale, such as stars, or low, medium and high.
+
+    It is an ordered probit regression on the words and, given an ``encoder``, the meaning. The
+    predictions average over an approximate posterior of the weights. The parameters, and the
+    attributes not listed here, are as in ``TextClassifier``.
+
+    Attributes
+    ----------
+    classes_
+        The K levels, lowest first.
+    raters_
+        None, or for each rater: their ``n`` ratings; their ``leniency``, which is how much higher
+        they rate than is typical; and the sd of their ``noise``. Both are roughly in points of the
+        scale, and near the typical value for a rater with few ratings.
+    held_out_
+        Each text's ``probabilities`` by weights fitted without it or its near copies, and one of
+        its ratings as ``labels``.
+
+    Examples
+    --------
+    >>> texts = ["awful food", "awful staff", "fair food", "fair staff", "superb", "superb staff"]
+    >>> model = RatingClassifier(random_state=0).fit(texts * 2, [1, 1, 2, 2, 3, 3] * 2)
+    >>> model.scores(["awful wine", "superb wine"])["score"].is_monotonic_increasing
+    True
+    """
+
+    _format = "bayestext.RatingClassifier"
+
+    def __init__(self, encoder: Any = None, *, progress: bool = True, random_state: Any = None):
+        self.encoder = encoder
+        self.progress = progress
+        self.random_state = random_state
+
+    def fit(self, texts: Iterable[str], y: Any, classes: Any = None, raters: Any = None) -> Self:
+        """Fit to N rows, each a text and one rating of it. A text may be in several rows.
+
+        ``classes`` lists the levels from lowest to highest, or maps each to a description. Numbers
+        need none, if every level has an example. ``raters`` (N,) says who gave each rating.
+        """
+        new = copy.copy(self)
+        documents, _ = new._read_input(texts, y, None)
+        scale, levels = _read_scale(as_labels(y, len(documents)), classes)
+        who = pd.Series(["all"] * len(levels) if raters is None else list(raters), dtype=object)
+        if isinstance(raters, str) or len(who) != len(levels):
+            raise ValueError(f"raters must name a rater for each of the {len(levels)} rows.")
+        if (blank := who.map(is_blank)).any():
+            raise ValueError(f"Row {blank.argmax()} has no rater. Give it one, such as 'unknown'.")
+        rater, names = pd.factorize(who)
+        new._learn(documents, scale, levels, rater, None if raters is None else names.tolist())
+        self.__dict__ = new.__dict__
+        return self
+
+    def scores(self, texts: Iterable[str], probability: float = 0.9) -> pd.DataFrame:
+        """Each text's expected rating, ``score``, with an interval from ``lower`` to ``upper``.
+
+        Levels that are not numbers count as 1 to K. After a fit with ``raters``, it is the mean
+        that many raters would give that very text, and any ratings that it had are used, here and
+        in ``predict_proba``. Without them, it is the mean over texts with those features.
+        """
+        check_share("probability", probability)
+        draws = stats.norm.ppf(stats.qmc.Sobol(2, rng=0).random(DRAWS))
+        tails, rows = [(1 - probability) / 2, (1 + probability) / 2], []
+        for latent in self._latents(self._texts(texts)):
+            drawn = latent.mean[:, None] + np.sqrt(latent.variance)[:, None] * draws
+            bounds = np.quantile(self._expected(drawn[..., 0], drawn[..., 1]), tails, axis=1)
+            rows.append(np.c_[self._chances(latent) @ _values(self.classes_), bounds.T])
+        return pd.DataFrame(np.vstack(rows), columns=["score", "lower", "upper"])
+
+    def explain(self, text: str) -> pd.DataFrame:
+        """What moves a text up or down the scale, strongest first.
+
+        The column ``position`` has a row for each known word, the "(meaning)" and the "(baseline)".
+        They add up to the text's place on a hidden scale, whose middle is zero.
+        """
+        if not isinstance(text, str):
+            raise TypeError(f"explain takes one text, not a {type(text).__name__}.")
+        X = self._design(self._read(self._texts([text])))
+        baseline, words, *_ = X.split(self._parts["weights"][0, :, 0])
+        terms = self._read.words.by_word(text, words) if self._read.words else {}
+        terms["(baseline)"] = baseline[0]
+        if self._read.encoder:
+            terms["(meaning)"] = X.times(self._parts["weights"][0])[0, 0] - sum(terms.values())
+        table = pd.Series(terms, dtype=float).sort_values(key=abs, ascending=False, kind="stable")
+        return table.rename_axis("term").to_frame("position")
+
+    def familiarity(self, texts: Iterable[str]) -> Floats:
+        """A score (N,) that is low for a text of whose position the model is unsure."""
+        return -np.concatenate([part.variance[:, 0] for part in self._latents(self._texts(texts))])
+
+    def _learn(
+        self, rows: list[str], scale: Classes, levels: NDArray, rater: NDArray, names: list | None
+    ) -> None:
+        _, first, text = np.unique(digests(rows), return_index=True, return_inverse=True)
+        texts, encoder = [rows[row] for row in first], self._open_encoder()
+        read, features = learn_features(texts, [], name_texts(scale), encoder, True, self.progress)
+        self._adopt(read, scale)
+        bags = list(map(bag, texts))
+        self._remember(rows, bags, levels)
+        upwards = np.linspace(-1, 1, len(scale))
+        named = {name: normalize([X.T @ upwards])[0] for name, X in features.names.items()}
+        self._parts = parts = {}
+        if encoder:
+            parts["origin"] = features.labelled["meaning"].mean(axis=0)
+            praise = normalize(np.diff(encoder.encode(_settings.PRAISE, progress=False), axis=0))
+            axes = principal_axes(features.labelled["meaning"] - parts["origin"])
+            parts["axes"] = np.c_[named["meaning"], praise.T, axes].astype(np.float32)
+        X = self._design(features.labelled)
+        sds = np.repeat(list(_settings.RATING_SDS.values())[: len(X.widths)], X.widths, axis=0)
+        prior = Normal(np.zeros(sds.shape, np.float32), sds.astype(np.float32) ** 2)
+        X.split(prior.mean)[1][:-1, 0] = _settings.NAME_SLOPE * named["words"]
+        fit = OrderedFit(X, prior, np.c_[text, rater, levels], len(scale))
+        for _ in progress_bar("Fitting", range(_settings.RATING_ROUNDS), show=self.progress):
+            fit.improve()
+
+        # With no raters, nothing tells a text's own part from the noise, so it counts as noise.
+        own, rated = (fit.own_variance if names else 0.0), np.array(fit.texts())
+        noise = np.exp(fit.log_noise.mean)
+        spread = np.mean((noise**2 + fit.leniency.mean**2)[rater]) + fit.own_variance - own
+        parts |= {"weights": np.array(fit.weights), "edges": fit.edges(), "rated": rated}
+        parts |= {"own": np.array(own), "spread": np.array(spread)}
+        self.class_counts_, self.raters_ = np.bincount(levels, minlength=len(scale)), None
+        if names:
+            position, stretch = rated[0].T
+            step = self._expected(position + 0.5, stretch) - self._expected(position - 0.5, stretch)
+            table = {"leniency": step.mean() * fit.leniency.mean, "noise": abs(step.mean()) * noise}
+            self.raters_ = pd.DataFrame(table, pd.Index(names, name="rater"))
+            self.raters_["n"] = np.bincount(rater)
+
+        rng, probabilities = self._rng(), np.empty((len(texts), len(scale)))
+        labels = pd.Series(levels).groupby(text).sample(1, random_state=rng).to_numpy()
+        for fold in split(labels, bag_groups(bags), rng, keep_classes=False):
+            probabilities[fold.held] = self._chances(widen(fit.without(fold.held), own))
+        self.held_out_ = HeldOut(probabilities, labels)
+
+    def _design(self, blocks: Blocks) -> Design:
+        """The blocks of ``RATING_SDS``. The words' last column stands for all unknown words."""
+        words = sparse.csr_array(blocks["words"])
+        unknown = np.sqrt(np.maximum(1 - words.power(2).sum(axis=1), 0))[:, None]
+        columns = [np.ones_like(unknown), sparse.hstack([words, unknown], "csr")]
+        if "meaning" in blocks:
+            turned = (blocks["meaning"] - self._parts["origin"]) @ self._parts["axes"]
+            columns += np.hsplit(turned, [2])
+        return Design(*columns)
+
+    def _latents(self, texts: list[str]) -> Iterator[Normal]:
+        """The posterior of the positions and stretches (N, 2), a batch at a time."""
+        places, start = pd.Index(self._digests).get_indexer(digests(texts)), 0
+        for X in map(self._design, self._batches(texts)):
+            latent = np.array(widen(Normal(*self._parts["weights"]).at(X), self._parts["own"]))
+            rated, start = places[start : start + latent.shape[1]], start + latent.shape[1]
+            if self.raters_ is not None:
+                latent[:, rated >= 0] = self._parts["rated"][:, rated[rated >= 0]]
+            yield Normal(*latent)
+
+    def _chances(self, latent: Normal) -> Floats:
+        edges = self._parts["edges"]
+        chances = between(widen(latent, self._parts["spread"]), edges[:-1], edges[1:])
+        return chances / chances.sum(axis=1, keepdims=True)
+
+    def _expected(self, position: Floats, stretch: Floats) -> Floats:
+        """The mean rating of texts whose position and stretch are known."""
+        values, sd = _values(self.classes_), np.sqrt(self._parts["spread"])
+        steps = zip(np.diff(values), self._parts["edges"][1:-1], strict=True)
+        return values[0] + sum(
+            step * ndtr((position - cut * np.exp(stretch)) / sd) for step, cut in steps
+        )
+
+    def _predictor(self, X: Any) -> tuple[int, Iterator[Floats]]:
+        texts = self._texts(X)
+        return len(texts), map(self._chances, self._latents(texts))
+
+    def _own_parts(self) -> Stored:
+        raters = None if self.raters_ is None else self.raters_.reset_index().to_dict("list")
+        arrays = self._parts | self.held_out_._asdict() | {"counts": self.class_counts_}
+        return {"raters": raters, "parts": list(self._parts)}, arrays
+
+    def _restore(self, header: dict, arrays: dict[str, NDArray], encoder: Encoder | None) -> None:
+        super()._restore(header, arrays, encoder)
+        self._parts = {name: arrays[name] for name in header["parts"]}
+        self.raters_ = header["raters"] and pd.DataFrame(header["raters"]).set_index("rater")
+        self.class_counts_ = arrays["counts"]
+        self.held_out_ = HeldOut(arrays["probabilities"], arrays["labels"])
+
+
+def _numbers(levels: NDArray) -> Floats | None:
+    """The levels as numbers, if they are all different numbers, or such numbers typed as texts."""
+    numbers = pd.to_numeric(pd.Series(levels.tolist(), dtype=object), errors="coerce")
+    return numbers.to_numpy(float) if np.isfinite(numbers).all() and numbers.is_unique else None
+
+
+def _values(levels: NDArray) -> Floats:
+    numbers = _numbers(levels)
+    return np.arange(1.0, len(levels) + 1) if numbers is None else numbers
+
+
+def _read_scale(y: NDArray, listed: Any) -> tuple[Classes, NDArray[np.intp]]:
+    """The levels in their order, and each row's number (N,) among them."""
+    if holds_paths(y):
+        raise ValueError("y has several ratings in a row. Give each a row, and name its `raters`.")
+    if halves := [v for v in y.tolist() if isinstance(v, float) and 0 < v % 1 < 1]:
+        raise ValueError(f"y holds {halves[0]}. If that is a level, give y and classes as texts.")
+    found, levels = read_classes(y, len(y), listed)
+    if len(set(levels)) < 2:
+        raise ValueError("The ratings must use two or more levels.")
+    if len(found) > MOST_LEVELS:
+        raise ValueError(
+            f"There are {len(found):,} levels; the limit is {MOST_LEVELS}. Round them."
+        )
+    if listed is not None:
+        given = read_listing(listed)[0]
+        order = pd.unique(found.numbers(given, len(given)))
+    elif (numbers := _numbers(found.given)) is not None:
+        order = numbers.argsort()
+    else:
+        raise ValueError(
+            f"The ratings {found.names[:8]} are not all different numbers, so their order is "
+            "unknown. List them in `classes`, from lowest to highest."
+        )
+    scale = Classes.of(found.given[order], descriptions=[found.descriptions[k] for k in order])
+    return scale, order.argsort()[levels]
