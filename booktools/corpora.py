@@ -82,6 +82,7 @@ NEEDS = {
         "load_nlupp",
         tuple(f"nlupp/{name}.json" for name in datasets._NLUPP_SHA256),
     ),
+    "load_cebab": Need("the CEBaB reviews", "load_cebab", (datasets._CEBAB_FILE,)),
     "minilm": Need("the MiniLM encoder", r"""["']minilm["']|\bEncoder\("""),
 }
 

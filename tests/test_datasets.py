@@ -38,7 +38,7 @@ def server(tmp_path, monkeypatch):
         for name in ("BAYESTEXT_DATA", "BOOK_REQUIRE_PRIMARY"):
             monkeypatch.delenv(name, raising=False)
         monkeypatch.setattr(datasets.pooch, "os_cache", lambda name: tmp_path / "cache")
-        for name in ("_AMAZON_URL", "_CLINC_URL", "_DOMAINS_URL"):
+        for name in ("_AMAZON_URL", "_CEBAB_URL", "_CLINC_URL", "_DOMAINS_URL"):
             monkeypatch.setattr(datasets, name, url)
         monkeypatch.setattr(datasets, "_AMAZON_SHA256", sha256(ARCHIVE).hexdigest())
         monkeypatch.setattr(
@@ -86,7 +86,8 @@ def test_a_local_copy_is_used_and_checked(server, tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "load", [datasets.load_amazon, datasets.load_clinc, datasets.load_newsgroups]
+    "load",
+    [datasets.load_amazon, datasets.load_cebab, datasets.load_clinc, datasets.load_newsgroups],
 )
 @pytest.mark.parametrize("body", [ARCHIVE[:50], ARCHIVE[::-1]], ids=["cut short", "corrupt"])
 def test_a_bad_download_names_the_way_out_and_is_not_kept(server, tmp_path, load, body):
@@ -122,3 +123,31 @@ def test_clinc_has_three_parts_and_out_of_scope_rows_on_request(tmp_path, monkey
     test = datasets.load_clinc(out_of_scope=True)[2]
     assert test["text"].tolist() == ["test text", "odd test"]
     assert test[["parent", "child"]].isna().to_numpy().tolist() == [[False] * 2, [True] * 2]
+
+
+def test_cebab_has_each_raters_vote_and_the_originals_on_request(tmp_path, monkeypatch):
+    review = {
+        "original_id": "007",
+        "is_original": True,
+        "review_majority": "2",
+        "review_workers": {"w1": "2", "w9": "5"},
+        "service_aspect_majority": "Negative",
+        "opentable_metadata": {"rating_overall": 1},
+    }
+    edit = review | {"is_original": False, "review_majority": "no majority"}
+    path = tmp_path / datasets._CEBAB_FILE
+    with zipfile.ZipFile(path, "w") as archive:
+        for part in ("train_exclusive", "train_observational", "dev", "test"):
+            reviews = [row | {"description": part} for row in (review, edit)]
+            archive.writestr(f"CEBaB-v1.1/{part}.json", json.dumps(reviews))
+    monkeypatch.setattr(datasets, "_CEBAB_SHA256", sha256(path.read_bytes()).hexdigest())
+    monkeypatch.setenv("BAYESTEXT_DATA", str(tmp_path))
+    train, validation, test = datasets.load_cebab()
+    assert train.iloc[0].tolist() == ["train_exclusive", 2, {"w1": 2, "w9": 5}, 7, 1, "bad"]
+    assert validation["stars"].isna().tolist() == [False, True] and test["text"][0] == "test"
+    originals = datasets.load_cebab(originals=True)
+    assert [part["text"].tolist() for part in originals] == [
+        ["train_observational"],
+        ["dev"],
+        ["test"],
+    ]

@@ -6,6 +6,9 @@ says between which cut-points that falls (*ordered probit*). The cut-points are 
 ``exp(stretch)``, so that a word such as "but" can favour the middle of the scale.
 """
 
+from collections.abc import Callable
+from typing import Self
+
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
@@ -15,7 +18,7 @@ from bayestext.classifier import _linear, _settings
 from bayestext.classifier._linear import Design, Floats, Normal, Sites
 
 NODES, NODE_WEIGHTS = roots_hermitenorm(5)  # for an average over the stretch
-NUDGE = 1e-3  # for derivatives by differences
+NUDGE, TINY = 1e-3, 1e-7  # for derivatives by differences on both sides, and on one
 STRAY = 1e-6  # is added to every chance, so that its log is smooth
 MOST_NARROWING = 0.9  # the share of a variance that one rating may remove
 
@@ -24,12 +27,18 @@ def between(seen: Normal, lower: Floats, upper: Floats) -> Floats:
     """The chances (N, J) that what raters see (N, 2) is between cut-points (N, J) or (J,)."""
     position, stretch = np.hsplit(seen.mean, 2)
     sd, stretch_sd = np.hsplit(np.sqrt(seen.variance), 2)
-    chances = STRAY
+    total = STRAY
     for node, weight in zip(NODES, NODE_WEIGHTS / NODE_WEIGHTS.sum(), strict=True):
         factor = np.exp(stretch + node * stretch_sd)
         below_upper, below_lower = (ndtr((cut * factor - position) / sd) for cut in (upper, lower))
-        chances += weight * (below_upper - below_lower)
-    return np.asarray(chances)
+        total += weight * (below_upper - below_lower)
+    return np.asarray(total)
+
+
+def chances(texts: Normal, spread: Floats | float, edges: Floats) -> Floats:
+    """The probabilities (N, K) of a rating, by raters who add this much variance."""
+    raw = between(widen(texts, spread), edges[:-1], edges[1:])
+    return raw / raw.sum(axis=1, keepdims=True)
 
 
 def widen(texts: Normal, variance: Floats | float, shift: Floats | float = 0.0) -> Normal:
@@ -38,17 +47,17 @@ def widen(texts: Normal, variance: Floats | float, shift: Floats | float = 0.0) 
 
 
 class OrderedFit:
-    """M ratings (M, 3), each a text's, a rater's and a level's number, and what they have taught.
+    """Ratings (M, 3), each a text's, a rater's and a level's number, and what they have taught.
 
     The weights, the positions and the leniencies have a posterior. The cut-points, the raters'
-    noise and the priors' scales take the values that the evidence favours.
+    noise and the prior's variances take the values that the evidence favours.
     """
 
     def __init__(self, X: Design, prior: Normal, ratings: NDArray[np.intp], n_levels: int):
         self.X, self.weights, self.first_variance = X, prior, prior.variance
-        self.prior = Normal(prior.mean, prior.variance.copy())
+        self.prior, self.shared = Normal(prior.mean, prior.variance.copy()), prior.variance.copy()
         self.text, self.rater, self.level = ratings.T
-        self.of_text = sparse.csr_array((np.ones(len(ratings)), (self.text, range(len(ratings)))))
+        self.of_text = sparse.eye_array(X.blocks[0].shape[0], format="csc")[:, self.text]
         self.said, self.slope = Sites(*np.zeros((2, len(ratings), 2))), np.zeros(len(ratings))
         self.usual_gaps = np.full(n_levels - 2, np.log(_settings.SPAN / n_levels))
         self.log_gaps, self.own_variance = self.usual_gaps, _settings.OWN_SD**2
@@ -71,20 +80,19 @@ class OrderedFit:
         by_features = widen(_linear.cavity(self.X, self.weights, self.sites()), self.own_variance)
         return _informed(by_features, *(self.of_text @ part for part in self.said))
 
-    def improve(self) -> None:
-        """One round of the fit."""
-        self._improve_ratings()
-        sites = self.sites()
-        self.weights = _linear.posterior(self.X, self.prior, sites, self.weights, _settings.STEPS)
-        self._improve_scales(sites)
+    def spread(self) -> float:
+        """The variance of what raters see in one text."""
+        return np.mean((np.exp(2 * self.log_noise.mean) + self.leniency.mean**2)[self.rater])
 
-    def without(self, held: NDArray[np.intp]) -> Normal:
-        """The positions and stretches of some texts, by weights that the others alone taught."""
-        sites, weights = self.sites(), self.prior
-        sites.precision[held] = sites.shift[held] = 0
-        for _ in range(_settings.HELD_OUT_ROUNDS):
-            weights = _linear.posterior(self.X, self.prior, sites, weights, _settings.STEPS)
-        return Normal(*(part[held] for part in weights.at(self.X)))
+    def run(self, tick: Callable[[], object]) -> Self:
+        """Fit, with a tick after each round."""
+        for _ in range(_settings.RATING_ROUNDS):
+            self._improve_ratings()
+            sites, steps = self.sites(), _settings.STEPS
+            self.weights = _linear.posterior(self.X, self.prior, sites, self.weights, steps)
+            self._improve_scales(sites)
+            tick()
+        return self
 
     def _improve_ratings(self) -> None:
         # What the other ratings say of each rating's text, and of its rater.
@@ -106,10 +114,11 @@ class OrderedFit:
 
         if len(self.log_gaps):
             identity = np.eye(len(self.log_gaps))
-            scores = np.hstack([log_chance(gaps=gap) - here for gap in NUDGE * identity]) / NUDGE
+            scores = np.hstack([log_chance(gaps=gap) - here for gap in TINY * identity]) / TINY
             precision = np.linalg.inv(_settings.GAP_SD**2 * identity + _settings.SPAN_SD**2)
             gradient = scores.sum(axis=0) - precision @ (self.log_gaps - self.usual_gaps)
-            step = np.linalg.solve(scores.T @ scores + precision, gradient)
+            brake = _settings.BRAKE * len(scores) / len(self.edges()) * identity
+            step = np.linalg.solve(scores.T @ scores + precision + brake, gradient)
             self.log_gaps = self.log_gaps + _settings.DAMPING * step
         self.slope, curvature = slope[:, 0], curvature[:, 0]
         self.leniency = _pooled(self.leniency, self.rater, self.slope, curvature)
@@ -117,11 +126,13 @@ class OrderedFit:
         self.log_noise = _pooled(self.log_noise, self.rater, score, score**2)
 
     def _improve_scales(self, sites: Sites) -> None:
-        tables = map(self.X.split, (*self.weights, *self.prior, self.first_variance))
-        for mean, variance, centre, now, first in zip(*tables, strict=True):
-            block = Normal(mean, variance), Normal(centre, now)
-            now *= _linear.fitted_variance(*block, first[0] / now[0], _settings.SCALE_TRUST)
-            now[:, 1] = np.minimum(now[:, 1], _settings.MOST_STRETCH**2)
+        # Each weight has a variance of its own, near its block's, so that a keyword can stand out.
+        tables = map(self.X.split, (*self.weights, *self.prior, self.shared, self.first_variance))
+        for mean, variance, centre, now, shared, first in zip(*tables, strict=True):
+            block, tails = (Normal(mean, variance), Normal(centre, now)), _settings.TAILS
+            shared *= _linear.fitted_variance(*block, first[0] / shared[0], _settings.SCALE_TRUST)
+            shared[:, 1] = np.minimum(shared[:, 1], _settings.MOST_STRETCH**2)
+            now[:] = (tails * shared + (mean - centre) ** 2) / (tails + 1 - variance / now)
 
         mean, variance = self.weights.at(self.X)
         slope = sites.shift - sites.precision * mean

@@ -16,6 +16,7 @@ from bayestext._core.copies import bag, bag_groups, digests
 from bayestext._core.folds import split
 from bayestext._core.labels import as_labels, holds_paths
 from bayestext._core.predicting import LabelledClassifier
+from bayestext._core.problem import squares
 from bayestext._support.checks import check_share
 from bayestext._support.progress import progress_bar
 from bayestext.classifier import _settings
@@ -23,7 +24,7 @@ from bayestext.classifier._base import TextModel
 from bayestext.classifier._features import Blocks, learn_features
 from bayestext.classifier._linear import Design, Floats, Normal, principal_axes
 from bayestext.classifier._names import name_texts
-from bayestext.classifier._ordered import OrderedFit, between, widen
+from bayestext.classifier._ordered import OrderedFit, chances, widen
 from bayestext.classifier._storage import Stored
 from bayestext.classifier._text import HeldOut
 from bayestext.encoder import Encoder
@@ -49,8 +50,8 @@ class RatingClassifier(LabelledClassifier, TextModel):
         they rate than is typical; and the sd of their ``noise``. Both are roughly in points of the
         scale, and near the typical value for a rater with few ratings.
     held_out_
-        Each text's ``probabilities`` by weights fitted without it or its near copies, and one of
-        its ratings as ``labels``.
+        For all the texts, or at least 1,000: the ``probabilities`` by a fit without the text or its
+        near copies, and one of its ratings as ``labels``.
 
     Examples
     --------
@@ -98,8 +99,10 @@ class RatingClassifier(LabelledClassifier, TextModel):
         tails, rows = [(1 - probability) / 2, (1 + probability) / 2], []
         for latent in self._latents(self._texts(texts)):
             drawn = latent.mean[:, None] + np.sqrt(latent.variance)[:, None] * draws
-            bounds = np.quantile(self._expected(drawn[..., 0], drawn[..., 1]), tails, axis=1)
-            rows.append(np.c_[self._chances(latent) @ _values(self.classes_), bounds.T])
+            lower, upper = np.quantile(self._expected(drawn[..., 0], drawn[..., 1]), tails, axis=1)
+            score = self._chances(latent) @ _values(self.classes_)
+            # At the end of the scale, a long tail can draw the mean out of the quantiles.
+            rows.append(np.c_[score, np.minimum(lower, score), np.maximum(upper, score)])
         return pd.DataFrame(np.vstack(rows), columns=["score", "lower", "upper"])
 
     def explain(self, text: str) -> pd.DataFrame:
@@ -120,8 +123,11 @@ class RatingClassifier(LabelledClassifier, TextModel):
         return table.rename_axis("term").to_frame("position")
 
     def familiarity(self, texts: Iterable[str]) -> Floats:
-        """A score (N,) that is low for a text of whose position the model is unsure."""
-        return -np.concatenate([part.variance[:, 0] for part in self._latents(self._texts(texts))])
+        """A score (N,) that is low for a text unlike the fit's. Only its order has a meaning."""
+        batches = self._batches(self._texts(texts))
+        if self._read.encoder:
+            return np.concatenate([X["meaning"] @ self._parts["origin"] for X in batches])
+        return np.concatenate([squares(X["words"]).sum(axis=1) for X in batches])
 
     def _learn(
         self, rows: list[str], scale: Classes, levels: NDArray, rater: NDArray, names: list | None
@@ -134,44 +140,50 @@ class RatingClassifier(LabelledClassifier, TextModel):
         self._remember(rows, bags, levels)
         upwards = np.linspace(-1, 1, len(scale))
         named = {name: normalize([X.T @ upwards])[0] for name, X in features.names.items()}
-        self._parts = parts = {}
+        parts: dict[str, NDArray] = {}
+        self._parts = parts
         if encoder:
             parts["origin"] = features.labelled["meaning"].mean(axis=0)
             praise = normalize(np.diff(encoder.encode(_settings.PRAISE, progress=False), axis=0))
             axes = principal_axes(features.labelled["meaning"] - parts["origin"])
             parts["axes"] = np.c_[named["meaning"], praise.T, axes].astype(np.float32)
-        X = self._design(features.labelled)
+        X, ratings = self._design(features.labelled), np.c_[text, rater, levels]
         sds = np.repeat(list(_settings.RATING_SDS.values())[: len(X.widths)], X.widths, axis=0)
         prior = Normal(np.zeros(sds.shape, np.float32), sds.astype(np.float32) ** 2)
         X.split(prior.mean)[1][:-1, 0] = _settings.NAME_SLOPE * named["words"]
-        fit = OrderedFit(X, prior, np.c_[text, rater, levels], len(scale))
-        for _ in progress_bar("Fitting", range(_settings.RATING_ROUNDS), show=self.progress):
-            fit.improve()
 
-        # With no raters, nothing tells a text's own part from the noise, so it counts as noise.
-        own, rated = (fit.own_variance if names else 0.0), np.array(fit.texts())
-        noise = np.exp(fit.log_noise.mean)
-        spread = np.mean((noise**2 + fit.leniency.mean**2)[rater]) + fit.own_variance - own
-        parts |= {"weights": np.array(fit.weights), "edges": fit.edges(), "rated": rated}
-        parts |= {"own": np.array(own), "spread": np.array(spread)}
-        self.class_counts_, self.raters_ = np.bincount(levels, minlength=len(scale)), None
-        if names:
-            position, stretch = rated[0].T
-            step = self._expected(position + 0.5, stretch) - self._expected(position - 0.5, stretch)
-            table = {"leniency": step.mean() * fit.leniency.mean, "noise": abs(step.mean()) * noise}
-            self.raters_ = pd.DataFrame(table, pd.Index(names, name="rater"))
-            self.raters_["n"] = np.bincount(rater)
-
-        rng, probabilities = self._rng(), np.empty((len(texts), len(scale)))
+        rng, held = self._rng(), np.full((len(texts), len(scale)), np.nan)
         labels = pd.Series(levels).groupby(text).sample(1, random_state=rng).to_numpy()
-        for fold in split(labels, bag_groups(bags), rng, keep_classes=False):
-            probabilities[fold.held] = self._chances(widen(fit.without(fold.held), own))
-        self.held_out_ = HeldOut(probabilities, labels)
+        enough = _settings.RATINGS_HELD_OUT
+        with progress_bar("Fitting", show=self.progress) as bar:
+            for fold in split(labels, bag_groups(bags), rng, keep_classes=False, enough=enough):
+                if (seen := np.isin(text, fold.seen)).any():
+                    fit = OrderedFit(X, prior, ratings[seen], len(scale)).run(bar.update)
+                    held[fold.held] = chances(fit.texts(), fit.spread(), fit.edges())[fold.held]
+            self._keep(OrderedFit(X, prior, ratings, len(scale)).run(bar.update), names)
+        done = ~np.isnan(held[:, 0])
+        self.held_out_ = HeldOut(held[done], labels[done])
+        self.class_counts_ = np.bincount(levels, minlength=len(scale))
+
+    def _keep(self, fit: OrderedFit, raters: list | None) -> None:
+        # With no raters, nothing tells a text's own part from the noise, so it counts as noise.
+        own, spread = (fit.own_variance if raters else 0.0), fit.spread() + fit.own_variance
+        parts = {"weights": fit.weights, "edges": fit.edges(), "rated": fit.texts(), "own": own}
+        self._parts |= {name: np.array(part) for name, part in parts.items()}
+        self._parts["spread"], self.raters_ = np.array(spread - own), None
+        if raters:
+            position, stretch = fit.texts().mean.T
+            step = self._expected(position + 0.5, stretch) - self._expected(position - 0.5, stretch)
+            self.raters_ = pd.DataFrame(
+                {"n": np.bincount(fit.rater)}, pd.Index(raters, name="rater")
+            )
+            self.raters_["leniency"] = step.mean() * fit.leniency.mean
+            self.raters_["noise"] = abs(step.mean()) * np.exp(fit.log_noise.mean)
 
     def _design(self, blocks: Blocks) -> Design:
         """The blocks of ``RATING_SDS``. The words' last column stands for all unknown words."""
         words = sparse.csr_array(blocks["words"])
-        unknown = np.sqrt(np.maximum(1 - words.power(2).sum(axis=1), 0))[:, None]
+        unknown = np.sqrt(np.maximum(1 - squares(words).sum(axis=1), 0))[:, None]
         columns = [np.ones_like(unknown), sparse.hstack([words, unknown], "csr")]
         if "meaning" in blocks:
             turned = (blocks["meaning"] - self._parts["origin"]) @ self._parts["axes"]
@@ -189,9 +201,7 @@ class RatingClassifier(LabelledClassifier, TextModel):
             yield Normal(*latent)
 
     def _chances(self, latent: Normal) -> Floats:
-        edges = self._parts["edges"]
-        chances = between(widen(latent, self._parts["spread"]), edges[:-1], edges[1:])
-        return chances / chances.sum(axis=1, keepdims=True)
+        return chances(latent, self._parts["spread"], self._parts["edges"])
 
     def _expected(self, position: Floats, stretch: Floats) -> Floats:
         """The mean rating of texts whose position and stretch are known."""

@@ -65,11 +65,14 @@ RATING_SDS = {  # of a block's weights, for the position and for the stretch, be
 }
 PRAISE = ("It was terrible. It was bad.", "It was excellent. It was good.")
 SCALE_TRUST = 5  # each of those sds counts as this many weights
+TAILS = 2.5  # a weight's variance is held to its block's by this many made-up weights
 MOST_STRETCH = 1.5  # the limit on a stretch's sd, past which the fit is unstable
 NAME_SLOPE = 5  # the mean of the words' weights is this times the direction of the names
 SPAN, SPAN_SD = 9, 0.4  # K times the usual gap between cut-points, and the sd of its log
 GAP_SD = 0.2  # the sd of one gap's log, about the others'
 OWN_SD, OWN_TRUST = 1.0, 4  # the sd of what the features miss, and the precision of its log
 RATER_SD = 0.3  # the usual sd of the raters' leniencies, and of the logs of their noise
-RATING_ROUNDS, HELD_OUT_ROUNDS = 25, 3  # of expectation propagation
-STEPS, DAMPING = 10, 0.5  # in a round: the steps of the solver, and the share of a move made
+RATING_ROUNDS = 20  # of expectation propagation
+RATINGS_HELD_OUT = 1000  # texts, after which no more folds are fitted
+STEPS, DAMPING = 6, 0.5  # in a round: the steps of the solver, and the share of a move made
+BRAKE = 2.5  # slows the cut-points, which swing when every rating is easy to predict
