@@ -5,7 +5,7 @@ SUITABLE := -c 'import sys; sys.exit(not (3, 12) <= sys.version_info < (3, 15))'
 PYTHON ?= $(shell for python in python3.12 python3 python3.13 python3.14; do \
 	$$python $(SUITABLE) && echo $$python && break; done)
 
-.PHONY: book test lint test-delivery lab bench clean
+.PHONY: book test lint test-delivery test-encoders lab bench clean
 
 book: $(READY)
 	@rm -rf _build/html _build/.doctrees
@@ -23,6 +23,14 @@ lint: $(READY)
 # What readers get: the built site in Chromium, its notebooks, and the installed package.
 test-delivery: $(READY)
 	$(BIN)/pytest -q tests/delivery -o addopts= --durations=5
+
+# Our vectors against those of sentence-transformers. That needs PyTorch, a download of several GB,
+# so it has an environment of its own. To use one that has PyTorch already, set TORCH_ENV.
+TORCH_ENV ?= .venv-torch
+test-encoders:
+	test -x $(TORCH_ENV)/bin/python || $(PYTHON) -m venv $(TORCH_ENV)
+	$(TORCH_ENV)/bin/python -m pip install --quiet '.[sentence-transformers]' hypothesis onnx pytest
+	$(TORCH_ENV)/bin/python -m pytest -q -o addopts= tests/with_torch tests/test_encoder.py
 
 lab: $(READY)
 	$(BIN)/python -m booktools.notebooks

@@ -7,13 +7,17 @@ import sys
 NAMES = [
     "quality",
     "few_labels",
+    "encoders",
     "constants",
     "scores",
     "decisions",
     "counting",
     "tags",
+    "ratings",
     "exact",
     "mixing",
+    "calibration",
+    "by_hand",
     "scaling",
     "coverage",
 ]

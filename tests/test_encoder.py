@@ -1,6 +1,7 @@
 """The encoder, on a tiny model that the tests make. tests/delivery has the real one."""
 
 import copy
+import json
 import pickle
 import shutil
 import sqlite3
@@ -14,6 +15,7 @@ from types import SimpleNamespace
 import huggingface_hub
 import numpy as np
 import onnx
+import onnxruntime
 import pandas as pd
 import pytest
 from hypothesis import given, settings
@@ -21,8 +23,9 @@ from hypothesis import strategies as st
 from sklearn.base import clone
 from threadpoolctl import threadpool_limits
 
-from bayestext import encoder as module
-from bayestext.encoder import Encoder
+from bayestext._support import progress
+from bayestext.encoder import Encoder, _cache
+from bayestext.encoder import _running as running
 from tests.tiny_encoder import TOPICS, make_tiny_encoder
 
 
@@ -46,19 +49,33 @@ def no_cache_from_outside(monkeypatch):
 @pytest.fixture
 def batches(cache, monkeypatch):
     """The token numbers of every batch that reaches the network."""
-    seen, real_open = [], module._open
+    seen, real_run = [], onnxruntime.InferenceSession.run
 
-    def spying_open(*args):
-        session, tokenizer = real_open(*args)
+    def run(session, outputs, feed):
+        seen.append(feed["input_ids"])
+        return real_run(session, outputs, feed)
 
-        def run(outputs, feed):
-            seen.append(feed["input_ids"])
-            return session.run(outputs, feed)
-
-        return SimpleNamespace(run=run, get_inputs=session.get_inputs), tokenizer
-
-    monkeypatch.setattr(module, "_open", spying_open)
+    monkeypatch.setattr(onnxruntime.InferenceSession, "run", run)
     return seen
+
+
+@pytest.fixture
+def hub(tmp_path, monkeypatch):
+    """A hub whose model owner/NAME is the folder NAME/abc123 in the folder returned."""
+
+    def download(repository, file, revision):
+        assert revision in (None, "abc123")
+        path = tmp_path / "hub" / repository.removeprefix("owner/") / "abc123" / file
+        if not path.exists():  # as the client reports a mirror's 404
+            answer = OSError()
+            answer.response = SimpleNamespace(status_code=404)
+            raise huggingface_hub.errors.LocalEntryNotFoundError(file) from answer
+        cached = tmp_path / "downloads" / path.relative_to(tmp_path)
+        cached.parent.mkdir(parents=True, exist_ok=True)
+        return shutil.copy(path, cached)
+
+    monkeypatch.setattr(huggingface_hub, "hf_hub_download", download)
+    return tmp_path / "hub"
 
 
 class Lengths:
@@ -99,7 +116,7 @@ def test_a_long_text_is_cut_at_256_tokens(tiny):
 
 def test_batches_are_bounded_and_unpadded(tiny, batches):
     Encoder(tiny).encode([f"{'cat ' * (50 + n % 2)}{n}" for n in range(300)])
-    assert max(ids.size for ids in batches) <= module._BATCH_TOKENS
+    assert max(ids.size for ids in batches) <= running.BATCH_TOKENS
     assert sum(ids.size for ids in batches) == 150 * 52 + 150 * 53
 
 
@@ -181,26 +198,132 @@ def test_missing_and_damaged_files_are_named(tmp_path):
     with pytest.raises(FileNotFoundError, match=r"must hold tokenizer\.json"):
         Encoder(tmp_path).encode(["cat"])
     for absent in ("MiniLM", "", tmp_path / "absent"):
-        with pytest.raises(FileNotFoundError, match="not 'minilm', a folder"):
+        with pytest.raises(FileNotFoundError, match=r"not 'minilm', .* a folder"):
             Encoder(absent).encode(["cat"])
     Path(make_tiny_encoder(tmp_path), "model.onnx").write_text("version https://git-lfs")
     with pytest.raises(ValueError, match="damaged"):
         Encoder(tmp_path).encode(["cat"])
 
 
-def test_a_hub_name_is_pinned_to_the_revision_that_it_got(tiny, tmp_path, monkeypatch):
-    snapshot, asked = tmp_path / "abc123", []
-    shutil.copytree(tiny, snapshot)
+def publish(folder):
+    (folder / "onnx").mkdir()
+    for file in [*folder.glob("model.onnx*"), *folder.glob("*.bin")]:
+        file.rename(folder / "onnx" / file.name)
 
-    def download(repository, file, revision):
-        asked.append((repository, revision))
-        return str(snapshot / Path(file).name)
 
-    monkeypatch.setattr(huggingface_hub, "hf_hub_download", download)
+def test_a_hub_name_is_pinned_to_the_revision_that_it_got(tiny, hub):
+    publish(shutil.copytree(tiny, hub / "model/abc123"))
     encoder = Encoder("owner/model")
     np.testing.assert_allclose(encoder.encode(["cat"])[0], by_hand(tiny, "cat"), atol=1e-6)
-    assert asked == [("owner/model", None), ("owner/model", "abc123")]
     assert pickle.loads(pickle.dumps(encoder)).model == "owner/model@abc123"
+
+
+def declare(folder, files):
+    for name, contents in files.items():
+        Path(folder, name).parent.mkdir(exist_ok=True)
+        Path(folder, name).write_text(json.dumps(contents))
+
+
+def of_version_1(model):
+    encoder = Encoder.__new__(Encoder)
+    encoder.__setstate__({"model": str(model)})
+    return encoder
+
+
+def layers(*kinds):
+    return [{"type": f"models.{kind}", "path": f"{n}_{kind}"} for n, kind in enumerate(kinds)]
+
+
+PLAIN = {"modules.json": layers("Transformer", "Pooling", "Normalize")}
+
+
+@pytest.mark.parametrize(
+    ("files", "read"),
+    [
+        ({"1_Pooling/config.json": {"pooling_mode_mean_tokens": True}}, "cat moon soup"),
+        ({"1_Pooling/config.json": {"pooling_mode_cls_token": True}}, ""),
+        (PLAIN | {"1_Pooling/config.json": {"pooling_mode": "cls"}}, ""),
+        ({"sentence_bert_config.json": {"max_seq_length": 3}}, "cat moon"),
+        (PLAIN | {"tokenizer_config.json": {"model_max_length": 2}}, "cat"),
+    ],
+)
+def test_declared_pooling_and_length_are_heeded_but_not_by_version_1(tiny, tmp_path, files, read):
+    text = "cat moon soup"
+    Encoder(shutil.copytree(tiny, tmp_path / "copy")).encode([text])  # must not be reused
+    declare(tmp_path / "copy", files)
+    new, old = Encoder(tmp_path / "copy"), of_version_1(tmp_path / "copy")
+    for encoder, expected in [(new, read), (old, text), (Encoder(old), read)]:
+        for same in (encoder, pickle.loads(pickle.dumps(encoder))):
+            np.testing.assert_allclose(same.encode([text])[0], by_hand(tiny, expected), atol=1e-6)
+    assert Encoder(old.name).name == new.name
+
+
+@pytest.mark.parametrize(
+    ("files", "cause"),
+    [
+        ({"modules.json": layers("Transformer", "Pooling", "Dense")}, "a Dense layer"),
+        ({"1_Pooling/config.json": {"pooling_mode_max_tokens": True}}, "max pooling"),
+        ({"1_Pooling/config.json": {"pooling_mode": ["cls", "mean"]}}, "cls.*mean.* pooling"),
+        ({"config_sentence_transformers.json": {"default_prompt_name": "query"}}, "prompt"),
+        ({"config_sentence_transformers.json": {"truncate_dim": 4}}, "truncate_dim"),
+    ],
+)
+def test_what_only_the_library_computes_is_refused_without_it(tmp_path, monkeypatch, files, cause):
+    monkeypatch.setitem(sys.modules, "sentence_transformers", None)
+    declare(make_tiny_encoder(tmp_path), files)
+    with pytest.raises(ImportError, match=rf"{cause}.*'\.\[sentence-transformers\]'"):
+        Encoder(tmp_path).encode(["cat"])
+
+
+def rewire(folder, change, **saving):
+    path = Path(folder, "model.onnx")
+    model = onnx.load(path)
+    change(model.graph)
+    onnx.save(model, path, **saving)
+
+
+def add_input(graph, name):
+    graph.input.append(onnx.helper.make_tensor_value_info(name, onnx.TensorProto.INT64, ["n", "t"]))
+
+
+def test_a_graphs_own_sentence_embedding_is_taken(tiny, tmp_path):
+    def add_last_token(graph):
+        graph.initializer.append(onnx.numpy_helper.from_array(np.array(-1), "last"))
+        node = onnx.helper.make_node("Gather", ["out", "last"], ["sentence_embedding"], axis=1)
+        graph.node.append(node)
+        graph.output.append(onnx.helper.make_empty_tensor_value_info("sentence_embedding"))
+
+    rewire(make_tiny_encoder(tmp_path), add_last_token)
+    one, another, last = Encoder(tmp_path).encode(["cat moon", "soup moon", "moon cat"])
+    assert np.array_equal(one, another) and not np.allclose(one, last)
+    old = of_version_1(tmp_path).encode(["cat moon"])[0]
+    np.testing.assert_allclose(old, by_hand(tiny, "cat moon"), atol=1e-6)
+
+
+def test_a_graph_gets_positions_and_integers_of_its_own_width(tiny, tmp_path):
+    def look_up_positions(graph):
+        add_input(graph, "position_ids")
+        graph.node[0].input[1] = "position_ids"
+        for tensor in graph.input:
+            tensor.type.tensor_type.elem_type = onnx.TensorProto.INT32
+
+    rewire(make_tiny_encoder(tmp_path), look_up_positions)
+    rows_0_1_2 = by_hand(tiny, "zzz pets")
+    np.testing.assert_allclose(Encoder(tmp_path).encode(["a b"])[0], rows_0_1_2, atol=1e-6)
+    rewire(tmp_path, partial(add_input, name="pixel_values"))
+    with pytest.raises(ValueError, match="unknown kind, pixel_values"):
+        Encoder(tmp_path).encode(["cat"])
+
+
+@pytest.mark.parametrize("file", ["model.onnx_data", "weights.bin"])
+def test_weights_in_a_file_of_their_own_are_fetched_and_hashed(hub, cache, file):
+    for seed in range(2):
+        folder = Path(make_tiny_encoder(hub / str(seed) / "abc123", seed=seed))
+        expected = by_hand(folder, "cat")
+        rewire(folder, lambda graph: None, save_as_external_data=True, location=file)
+        publish(folder)
+        for encoder in (Encoder(folder), of_version_1(folder), Encoder(f"owner/{seed}")):
+            np.testing.assert_allclose(encoder.encode(["cat"])[0], expected, atol=1e-6)
 
 
 def test_with_no_network_the_error_gives_the_ways_out(tmp_path, monkeypatch):
@@ -211,27 +334,30 @@ def test_with_no_network_the_error_gives_the_ways_out(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("missing", ["onnxruntime", "tokenizers", "huggingface_hub"])
-def test_with_no_extra_the_error_names_it(missing, monkeypatch):
+def test_with_no_extra_the_error_names_it(missing, cache, tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, missing, None)
-    with pytest.raises(ImportError, match=r"bayestext\[embeddings\]"):
-        Encoder("minilm").encode(["cat"])
+    with pytest.raises(ImportError, match=r"pip install '\.\[embeddings\]'"):
+        Encoder("minilm" if missing == "huggingface_hub" else make_tiny_encoder(tmp_path)).encode(
+            ["cat"]
+        )
 
 
-def test_threads_follow_the_limits_on_blas_and_on_cores(tiny, monkeypatch):
+def test_threads_follow_the_limits_on_blas_and_on_cores(tiny, cache, monkeypatch):
     with threadpool_limits(1):
-        assert module._threads() == 1
-    monkeypatch.setattr(module, "threadpool_info", lambda: [{"num_threads": 8}])
-    monkeypatch.setattr(module.joblib, "cpu_count", lambda: 3)
-    assert module._threads() == 3
-    session, _ = module._open(*Encoder(tiny)._files[1:], "", 3)
-    assert session.get_session_options().intra_op_num_threads == 3
+        assert running.threads() == 1
+    monkeypatch.setattr(running, "threadpool_info", lambda: [{"num_threads": 8}])
+    monkeypatch.setattr(running.joblib, "cpu_count", lambda: 3)
+    options = onnxruntime.SessionOptions()
+    monkeypatch.setattr(onnxruntime, "SessionOptions", lambda: options)
+    Encoder(tiny).encode(["cat"])
+    assert options.intra_op_num_threads == 3
 
 
 def test_progress_counts_new_texts_and_can_be_turned_off(monkeypatch, capsys):
-    real = module.tqdm
+    real = progress.tqdm
     at_once = {"delay": 0, "leave": True}
     monkeypatch.setattr(
-        module, "tqdm", lambda disable=False, **kw: real(**kw | at_once | {"disable": disable})
+        progress, "tqdm", lambda *a, disable=False, **kw: real(*a, **kw | at_once, disable=disable)
     )
     encoder = Encoder(Lengths())
     encoder.encode(["a"], progress=False)
@@ -247,12 +373,12 @@ def test_processes_and_threads_share_the_folder(tiny, cache):
         "import itertools, os, runpy, sys\n"
         "cache = runpy.run_path(sys.argv[1])['EmbeddingCache']('another model', True)\n"
         "for n in itertools.count(1):\n"
-        "    cache.store([str(n)], [[1.0]])\n"
+        "    cache.store({str(n): [1.0]})\n"
         "    if n == 1: print(flush=True)\n"
         "    if n == 2000 or os.path.exists(sys.argv[2]): break\n"
         "print(n)"
     )
-    source, stop = Path(module.__file__).with_name("_cache.py"), cache.with_name("stop")
+    source, stop = _cache.__file__, cache.with_name("stop")
     command = [sys.executable, "-c", script, source, stop]
     with subprocess.Popen(command, stdout=subprocess.PIPE) as other, ThreadPoolExecutor(2) as pool:
         other.stdout.readline()
@@ -261,12 +387,36 @@ def test_processes_and_threads_share_the_folder(tiny, cache):
         written = int(other.stdout.read())
     assert np.array_equal(forward, backward[::-1])
     database = sqlite3.connect(cache)
-    assert database.execute("SELECT COUNT(*) FROM vectors").fetchone() == (400 + written,)
+    assert database.execute("SELECT COUNT(*) FROM embeddings").fetchone() == (400 + written,)
     database.close()
 
 
-def test_a_damaged_cache_is_named(tiny, cache):
-    cache.parent.mkdir()
-    cache.write_text("not a database" * 100)
-    with pytest.raises(OSError, match=r"Delete embeddings\.sqlite"):
+def overwrite(data, place, junk):
+    return data[:place] + junk + data[place + len(junk) :]
+
+
+def test_what_a_damaged_cache_has_lost_is_computed_again(tiny, cache, tmp_path, monkeypatch):
+    texts, rng = (
+        [f"{'cat ' * (n % 7)}{'moon ' * (n // 7)}" for n in range(70)],
+        np.random.default_rng(0),
+    )
+    right, data = Encoder(tiny).encode(texts), cache.read_bytes()
+    damaged = [data[:-100], data[: len(data) // 2], b"not a database" * 100]
+    damaged += [overwrite(data, place, bytes(512)) for place in range(0, len(data), 1024)]
+    places = [*range(16, 110, 3), *range(3900, 4096, 9), *rng.integers(len(data), size=20)]
+    damaged += [overwrite(data, place, rng.bytes(2)) for place in places]
+    for number, contents in enumerate(damaged):
+        folder = tmp_path / str(number)
+        folder.mkdir()
+        (folder / cache.name).write_bytes(contents)
+        monkeypatch.setenv("BAYESTEXT_EMBEDDINGS", str(folder))
+        encoder = Encoder(tiny)
+        for _ in range(3):  # damage may come to light only on writing
+            assert np.array_equal(encoder.encode(texts), right)
+        assert len(_cache.EmbeddingCache(encoder._identity, True).read(texts)) == len(texts)
+
+
+def test_a_cache_that_cannot_be_written_is_named(tiny, cache):
+    cache.parent.write_text("a file, where the folder should be")
+    with pytest.raises(OSError, match="Set BAYESTEXT_EMBEDDINGS to a writable folder"):
         Encoder(tiny).encode(["cat"])

@@ -17,10 +17,12 @@ from bayestext._core.classes import Classes, ordered_tree
 from bayestext._core.copies import bag, bag_groups, digests
 from bayestext._core.problem import Block
 from bayestext._support.checks import as_texts
+from bayestext._support.markup import plain_text
 from bayestext._support.memory import BATCH_ENTRIES
 from bayestext._support.progress import progress_bar
 from bayestext.classifier import _storage
 from bayestext.classifier._features import Blocks, Reader
+from bayestext.classifier._meaning import Focus
 from bayestext.classifier._storage import Stored
 from bayestext.classifier._words import Words
 from bayestext.encoder import Encoder
@@ -40,6 +42,7 @@ class TextModel(BaseEstimator):
     def features(self, texts: Iterable[str]) -> Block:
         """Rows of length one, for clustering: embeddings, or with no encoder sparse TF-IDF."""
         texts = self._texts(texts)
+        self._read.warn(texts)
         blocks = self._read(texts, self.progress)
         X = blocks["meaning" if self._read.encoder else "words"]
         return normalize(X) if texts else X
@@ -82,20 +85,23 @@ class TextModel(BaseEstimator):
             arrays["idf"] = words.idf
         if encoder:
             arrays["probe"] = encoder.encode([PROBE], progress=False)[0]
+            header["encoder_from_here"] = _storage.way_to_encoder(path, encoder.name)
+        if self._read.focus:
+            arrays["focus"], header["discount"] = self._read.focus
         _storage.write(path, header, arrays)
 
     @classmethod
     def load(cls, path: str | Path, encoder: Any = None) -> Self:
         """Read a saved model. Its encoder is opened, or downloaded, when it is first needed.
 
-        Give ``encoder`` if the model's was an object of your own, or a folder that has moved. It
-        must embed texts as the original did.
+        Give ``encoder`` if the model's was an object of your own, or a folder that has moved
+        without the file. It must embed texts as the original did.
         """
         header, arrays = _storage.read(path)
         if header["format"] != cls._format:
             raise ValueError(f"{path} holds a {header['format']}: load it with that class.")
         try:
-            model = cls(header["encoder"] if encoder is None else encoder)
+            model = cls(_storage.find_encoder(path, header) if encoder is None else encoder)
             model.set_params(**header["settings"])
             model._restore(header, arrays, model._open_encoder())
         except (KeyError, IndexError, TypeError) as error:
@@ -124,7 +130,10 @@ class TextModel(BaseEstimator):
         (dtype, ndim), given = header["classes_type"], header["classes"]
         given = np.fromiter(given, dtype) if ndim == 1 else np.array(given, dtype)
         classes = Classes(given, ordered_tree(header["paths"]), header["descriptions"])
-        self._adopt(Reader(words, encoder, reading), classes)
+        focus = Focus(arrays["focus"], header["discount"]) if "focus" in arrays else None
+        if encoder:
+            encoder = encoder._as_in(reading)
+        self._adopt(Reader(words, encoder, reading, focus), classes)
         self.text_name_, self.label_names_ = header["columns"]
         self._bags, self._digests = header["bags"], arrays["digests"]
         self._checks = header.get("checks", {})
@@ -160,9 +169,10 @@ class TextModel(BaseEstimator):
             raise ValueError(f"The texts' columns {names} include the labels; leave those out.")
         labelled = as_texts(texts)
         try:
-            return labelled, as_texts(() if unlabelled is None else unlabelled, self.text_name_)
+            pool = as_texts(() if unlabelled is None else unlabelled, self.text_name_)
         except (TypeError, ValueError) as error:
             raise type(error)(f"In unlabelled: {error}") from None
+        return list(map(plain_text, labelled)), list(map(plain_text, pool))
 
     def _open_encoder(self) -> Encoder | None:
         return None if self.encoder is None else Encoder(self.encoder)
@@ -172,10 +182,12 @@ class TextModel(BaseEstimator):
 
     def _texts(self, texts: Any) -> list[str]:
         check_is_fitted(self, "classes_")
-        return as_texts(texts, self.text_name_)
+        texts = as_texts(texts, self.text_name_)
+        return list(map(plain_text, texts)) if self._read.version > 1 else texts
 
     def _batches(self, texts: list[str]) -> Iterator[Blocks]:
         """The features of a few texts at a time, so that they take little memory. Never none."""
+        self._read.warn(texts)
         size = min(BATCH, BATCH_ENTRIES // len(self.classes_))
         with progress_bar("Reading", total=len(texts), show=self.progress) as bar:
             for start in range(0, max(len(texts), 1), size):

@@ -1,5 +1,6 @@
 """From texts to their blocks of features: "words", and with an encoder "meaning"."""
 
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -12,13 +13,14 @@ from bayestext._core.problem import Block
 from bayestext._support.progress import progress_bar
 from bayestext._support.scripts import words_of
 from bayestext.classifier import _settings
+from bayestext.classifier._meaning import MOST_CHARACTERS, Focus, embed, is_long, learn_focus
 from bayestext.classifier._words import Words
 from bayestext.encoder import Encoder
 
 type Blocks = dict[str, Block]
 
 # How texts are read. A stored model goes on reading them in the way that it was fitted with.
-# 1: a lone letter or digit is no word.
+# 1: a lone letter or digit is no word, markup is text, and an encoder reads only a text's start.
 READING = 2
 
 
@@ -29,14 +31,29 @@ class Reader:
     words: Words | None
     encoder: Encoder | None
     version: int = READING
+    focus: Focus | None = None  # without one, every text is embedded in one piece
 
     def __call__(self, texts: Sequence[str], progress: bool = False) -> Blocks:
         blocks = {}
-        if self.encoder:
+        if self.encoder and self.focus:
+            blocks["meaning"] = embed(self.encoder, texts, self.focus, progress)
+        elif self.encoder:
             blocks["meaning"] = self.encoder.encode(texts, progress=progress)
         if self.words:
             blocks["words"] = self.words.transform(texts)
         return blocks
+
+    def warn(self, texts: list[str]) -> None:
+        """Say if the encoder cannot do these texts justice."""
+        if self.encoder and (advice := self.encoder._language_advice(texts)):
+            warnings.warn(advice, stacklevel=5)
+        huge = (text for text in texts if len(text) > MOST_CHARACTERS)
+        if self.encoder and self.focus and any(is_long(self.encoder, text) for text in huge):
+            warnings.warn(
+                f"The encoder reads the first {MOST_CHARACTERS:,} characters of a text, and some "
+                "texts are longer. The rest counts by its words alone.",
+                stacklevel=5,
+            )
 
 
 class Features(NamedTuple):
@@ -54,24 +71,35 @@ def learn_features(
     encoder: Encoder | None,
     with_words: bool = True,
     progress: bool = False,
+    members: Block | None = None,
 ) -> tuple[Reader, Features]:
-    """Learn a vocabulary, and read the texts. A name's row is the mean of its two texts' rows."""
+    """Learn a vocabulary, and read the texts. A name's row is the mean of its two texts' rows.
+
+    ``members`` (N, K) is 1 where a labelled text is in a class. It helps to read long texts.
+    """
     if not encoder and labelled and not any(map(words_of, labelled)):
         raise ValueError("No labelled text holds a word: a run of letters or digits.")
     own, whole = names
-    texts, words = [*labelled, *pool, *whole], None
-    blocks = Reader(None, encoder)(texts, progress)
+    features, words, focus = Features({}, {}, {}), None, None
+    if encoder:
+        if own:
+            both = encoder.encode(own, progress=progress) + encoder.encode(whole, progress=progress)
+            features.names["meaning"] = normalize(both)
+        named = features.names.get("meaning")
+        focus, X = learn_focus(encoder, labelled, members, named, progress)
+        features.labelled["meaning"] = X
+        features.pool["meaning"] = embed(encoder, pool, focus, progress)
     if with_words:
-        words, blocks["words"] = Words.learn(
-            progress_bar("Reading", texts, show=progress), len(labelled)
+        a, b = len(labelled), len(labelled) + len(pool)
+        words, X = Words.learn(
+            progress_bar("Reading", [*labelled, *pool, *whole], show=progress), a
         )
-    read = Reader(words, encoder)
-    a, b = len(labelled), len(labelled) + len(pool)
-    return read, Features(
-        {name: X[:a] for name, X in blocks.items()},
-        {name: X[a:b] for name, X in blocks.items()},
-        {name: normalize(X + blocks[name][b:]) for name, X in read(own).items() if own},
-    )
+        features.labelled["words"], features.pool["words"] = X[:a], X[a:b]
+        if own:
+            features.names["words"] = normalize(words.transform(own) + X[b:])
+    read = Reader(words, encoder, focus=focus)
+    read.warn([*labelled, *pool])
+    return read, features
 
 
 def choose_pool(unlabelled: list[str], others: list[str]) -> list[str]:

@@ -2,6 +2,7 @@
 
 import datetime
 import json
+import os
 import zipfile
 from collections.abc import Callable, Set
 from pathlib import Path
@@ -59,6 +60,22 @@ def read(path: str | Path) -> Stored:
         f"{path} was saved by a newer bayestext: its format is version {header['version']}, "
         f"and this one reads up to {VERSION}. Upgrade bayestext to load it."
     )
+
+
+def way_to_encoder(path: str | Path, name: str | None) -> str | None:
+    """A local encoder's name, with its folder given from the folder of the model's file."""
+    home = Path(path).expanduser().resolve().parent
+    return os.path.relpath(name, home) if name and Path(name).anchor == home.anchor else None
+
+
+def find_encoder(path: str | Path, header: dict[str, Any]) -> str | None:
+    """The encoder's name. If its folder has moved with the model's file, it has the new place."""
+    name = header["encoder"]
+    if not (name and Path(name).is_absolute()):
+        return name
+    home = Path(path).expanduser().resolve().parent
+    places = name, os.path.normpath(home / (header.get("encoder_from_here") or Path(name).name))
+    return next((place for place in places if os.path.isdir(place.rpartition("@")[0])), name)
 
 
 def damaged(path: str | Path, cause: Exception) -> ValueError:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from scipy import sparse
 
 from bayestext import _released
 from bayestext._core.classes import Classes, read_classes
@@ -44,8 +45,9 @@ class TextClassifier(LabelledClassifier, TextModel):
     Parameters
     ----------
     encoder
-        None for words alone, which needs no download. Otherwise "minilm", or anything else that
-        ``Encoder`` takes. It reads about the first 190 words of a text; words alone read all.
+        None for words alone, which needs no download. Otherwise "minilm" or the slower and better
+        "mpnet" for English, "multilingual", or anything else that ``Encoder`` takes. A long text
+        is read sentence by sentence, up to 50,000 characters. HTML is read as the text it shows.
     parents
         The tree, if y holds plain labels: a dict from each label to its parent, or to a tuple of
         its ancestors, top first. Unlike paths, plain labels suit all of scikit-learn's tools.
@@ -163,6 +165,7 @@ class TextClassifier(LabelledClassifier, TextModel):
         if not isinstance(text, str):
             raise TypeError(f"explain takes one text, not a {type(text).__name__}.")
         order = np.argsort(-self.predict_proba([text])[0], kind="stable")[:2]
+        (text,) = self._texts([text])
         blocks, terms = self._read([text]), {}
         lead = {
             name: -np.diff(W[:, order].astype(float))[:, 0] for name, W in self._weights.items()
@@ -205,6 +208,7 @@ class TextClassifier(LabelledClassifier, TextModel):
             self._open_encoder(),
             "words" not in without,
             self.progress,
+            members=sparse.eye_array(len(classes), dtype=np.float32, format="csr")[labels],
         )
         bags = list(map(bag, texts))
         evidence = _fit.Evidence(

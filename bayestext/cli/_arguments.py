@@ -65,7 +65,8 @@ ARGUMENTS: dict[str, dict[str, Any]] = {
     | {"help": "one column, or several, top level first (default: the model's, or label)"},
     "--encoder": {
         "metavar": "NAME",
-        "help": "use the meaning of texts as well as their words: minilm, a hub name or a folder",
+        "help": "use the meaning of texts as well as their words: minilm, mpnet, multilingual, a "
+        "hub name or a folder. With a MODEL: where its encoder's folder is now",
     },
     "--classes": _FILE | {"help": "every class, in the label columns, and perhaps a description"},
     "--unlabelled": _FILE | {"help": "texts with no label, to learn from as well"},
@@ -103,7 +104,7 @@ _COMMANDS = {
     ),
     "predict": (
         "add a predicted label and its probability to each row",
-        "MODEL FILE --top --max-error --calibration",
+        "MODEL FILE --encoder --top --max-error --calibration",
         "model new.csv -o labelled.xlsx",
     ),
     "check": (
@@ -113,12 +114,12 @@ _COMMANDS = {
     ),
     "suggest": (
         "pick the texts to label next: doubtful ones, and a random sample",
-        "MODEL FILE -n",
+        "MODEL FILE --encoder -n",
         "model pool.csv -n 200 -o to-label.xlsx",
     ),
     "shares": (
         "estimate each class's share of some texts, with an interval",
-        "MODEL FILE --sample --probability",
+        "MODEL FILE --encoder --sample --probability",
         "model month.csv",
     ),
 }

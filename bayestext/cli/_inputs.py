@@ -39,7 +39,7 @@ def settle(args: Namespace) -> None:
     """Check the files, load the model, and fill in the columns that no flag has named."""
     _check_files(args)
     if "model" in args:
-        args.model = TextClassifier.load(args.model)
+        args.model = TextClassifier.load(args.model, args.encoder)
         args.text = args.text or args.model.text_name_
         args.labels = args.labels or args.model.label_names_
     args.text, args.labels = as_names(args.text or "text"), as_names(args.labels or "label")

@@ -1,0 +1,64 @@
+"""Whether an encoder knows the language of some texts."""
+
+import json
+import math
+from functools import cache
+from typing import Any
+
+import numpy as np
+import regex
+
+from bayestext.encoder._source import MULTILINGUAL, Source, require
+
+# As py3langid names them. "zxx" is no language at all: numbers, codes and the like.
+ENGLISH = frozenset({"en", "zxx"})
+MANY = ENGLISH.union(
+    ["ar", "bg", "ca", "cs", "da", "de", "el", "es", "et", "fa", "fi", "fr", "gl", "gu", "he"],
+    ["hi", "hr", "hu", "hy", "id", "it", "ja", "ka", "ko", "ku", "lt", "lv", "mk", "mn", "mr"],
+    ["ms", "my", "nl", "no", "pl", "pt", "ro", "ru", "sk", "sl", "sq", "sr", "sv", "th", "tr"],
+    ["uk", "ur", "vi", "zh"],
+)
+ENGLISH_VOCABULARIES = 30522, 30527  # the sizes of BERT's and MPNet's, which many models share
+SAMPLE, CHARACTERS = 200, 500
+UNLIKELY = 0.001  # a text is foreign if the known languages together have less probability
+SHARE = 0.05  # of foreign texts, from which there is a warning
+
+
+def language_advice(source: Source, texts: list[str]) -> str | None:
+    """What to do if many of the texts are foreign to the encoder, as far as that can be told."""
+    known = _languages(source)
+    if not known or not texts:
+        return None
+    sample = texts[:: math.ceil(len(texts) / SAMPLE)]
+    # Only words are judged: symbols, digits and emoji belong to every language.
+    words = (regex.findall(r"\p{L}[\p{L}\p{M}']*", text[:CHARACTERS]) for text in sample)
+    ranks = [_identifier().rank(" ".join(text)) for text in words]
+
+    def lacks(languages: frozenset[str]) -> bool:
+        chances = [sum(p for language, p in rank if language in languages) for rank in ranks]
+        return bool(np.mean(np.less(chances, UNLIKELY)) >= SHARE)
+
+    if not lacks(known):
+        return None
+    start = "Some of the texts are in a language that the encoder does not know."
+    if lacks(MANY):
+        return (
+            f"{start} It is not among the 50 of the encoder 'multilingual'. Fit with words alone, "
+            "with no encoder, or with a sentence-transformers model of that language."
+        )
+    return f"{start} Fit with the encoder 'multilingual'."
+
+
+@cache
+def _languages(source: Source) -> frozenset[str] | None:
+    if source.name == MULTILINGUAL:
+        return MANY
+    model = json.loads(source.tokenizer.read_bytes())["model"] if source.tokenizer else {}
+    return ENGLISH if len(model.get("vocab", ())) in ENGLISH_VOCABULARIES else None
+
+
+@cache
+def _identifier() -> Any:
+    """Naive Bayes on short runs of bytes."""
+    langid = require("py3langid.langid")
+    return langid.LanguageIdentifier.from_model_file(langid.MODEL_FILE, norm_probs=True)
