@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from numbers import Integral
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -44,7 +44,19 @@ def _as_cells(names: list) -> NDArray:
     return np.array(names, dtype=object)
 
 
-def _answers(model: "TextClassifier", texts: pd.Series, top: int) -> pd.DataFrame:
+def _tags(model: Any, texts: pd.Series) -> pd.DataFrame:
+    probabilities, names = model.predict_proba(texts), model.classes_.astype(str)
+    separator = model._checks.get("separator", ";")
+    table = pd.DataFrame(probabilities.astype(float).round(4), texts.index, names)
+    table = table.add_prefix("probability of ")
+    given = [separator.join(names[row]) for row in probabilities >= model.threshold_]
+    table.insert(0, "predicted tags", given)
+    return table
+
+
+def _answers(model: Any, texts: pd.Series, top: int) -> pd.DataFrame:
+    if hasattr(model, "threshold_"):
+        return _tags(model, texts)
     tree, columns = model._classes.tree, {}
     probabilities = model.predict_proba(texts)
     best = probabilities.argmax(axis=1)
@@ -54,6 +66,9 @@ def _answers(model: "TextClassifier", texts: pd.Series, top: int) -> pd.DataFram
         total = probabilities.sum(axis=1, where=node == node[best, None], dtype=float).round(4)
         columns[f"predicted {name}"] = pd.Series(steps[best], texts.index, dtype=object)
         columns[f"probability of {name}"] = np.where(pd.isna(steps[best]), np.nan, total)
+    if hasattr(model, "raters_"):
+        headings = ["expected rating", "expected at least", "expected at most"]
+        columns |= dict(zip(headings, model.scores(texts).to_numpy().T.round(2), strict=True))
     runners_up = np.argsort(-probabilities, kind="stable")[:, 1:top].T if top > 1 else []
     names = _as_cells(list(map(path_name, tree.classes)))
     for place, choice in enumerate(runners_up, 2):
@@ -64,7 +79,7 @@ def _answers(model: "TextClassifier", texts: pd.Series, top: int) -> pd.DataFram
 
 
 def answers(
-    model: "TextClassifier", texts: pd.Series, router: "Router | None" = None, top: int = 1
+    model: Any, texts: pd.Series, router: "Router | None" = None, top: int = 1
 ) -> pd.DataFrame:
     """The columns that ``label_file`` adds, for texts of which at least one is not blank."""
     if not (isinstance(top, Integral) and top > 0):
@@ -109,7 +124,7 @@ def read_texts(
 
 
 def label_file(
-    model: "TextClassifier",
+    model: Any,
     path: str | Path,
     text: str | Sequence[str] = "text",
     *,
@@ -123,7 +138,7 @@ def label_file(
     Parameters
     ----------
     model
-        A fitted ``TextClassifier``.
+        A fitted ``TextClassifier``, ``TagClassifier`` or ``RatingClassifier``.
     path, text, encoding, sheet
         As for ``read_corpus``. The file is not changed.
     router
@@ -137,7 +152,8 @@ def label_file(
         Every row and column under the file's header, in order and as typed, indexed by the row's
         number in the file, and ready for ``write_table``. Then come two columns for each level:
         the most probable class's label at that level, and its probability. A blank text gets no
-        label, and its route is "person".
+        label, and its route is "person". A model of ratings adds the expected rating, with its 90%
+        interval. One of tags adds the tags in one cell, and each tag's probability.
     """
     table, texts = read_texts(Path(path).expanduser(), as_names(text), encoding, sheet)
     return beside(table, answers(model, texts, router, top))

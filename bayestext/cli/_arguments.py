@@ -19,6 +19,12 @@ def _number(kind: type, low: float, high: float, expected: str) -> Callable[[str
     return parse
 
 
+def _separator(text: str) -> str:
+    if not 0 < len(text) <= 3:
+        raise argparse.ArgumentTypeError(f'expected a separator, such as ";", not {text!r}')
+    return text.replace(r"\n", "\n")
+
+
 def _path(text: str) -> Path:
     return Path(text).expanduser()
 
@@ -34,7 +40,7 @@ class _Once(argparse.Action):
 
 
 class _Word(NamedTuple):
-    """A file, or a value of a flag that takes several. Only a flag's first is surely its own."""
+    """A file, or a value of a flag that takes several. One that a flag needs is surely its own."""
 
     text: str
     owner: str
@@ -45,9 +51,11 @@ class _Words(argparse.Action):
     """Collect words in the order in which they were typed, for ``_sort_words``."""
 
     def __call__(self, parser: Any, args: Any, values: Any, flag: str | None = None) -> None:
+        setattr(args, self.dest, getattr(args, self.dest) or [])
         for position, text in enumerate(values):
             like_a_file = os.path.exists(text) or Path(text).suffix != ""
-            args.words.append(_Word(text, self.dest, position > 0 and like_a_file))
+            spare = position > 0 or self.nargs == "*"
+            args.words.append(_Word(text, self.dest, spare and like_a_file))
 
 
 _FILE: dict[str, Any] = {"type": _path, "metavar": "FILE"}
@@ -74,8 +82,18 @@ ARGUMENTS: dict[str, dict[str, Any]] = {
         "action": "store_true",
         "help": 'read a path that stops at a parent as "one of the classes below it"',
     },
+    "--tags": {
+        "type": _separator,
+        "metavar": "SEPARATOR",
+        "help": 'a text has any number of tags, with this between them, such as ";"',
+    },
+    "--ordered": _COLUMNS
+    | {"nargs": "*", "metavar": "LEVEL"}
+    | {"help": "the labels are ratings; list the levels from the lowest, unless they are numbers"},
+    "--raters": {"metavar": "COLUMN", "help": "for --ordered: who gave each row's rating"},
+    "--by": {"metavar": "COLUMN", "help": "compare these groups, such as months or regions"},
     "--test": _FILE | {"help": "a random sample of other texts, labelled, to judge the model by"},
-    "--top": _COUNT | {"default": 1, "help": "how many labels to give each text (default: 1)"},
+    "--top": _COUNT | {"help": "how many labels to give each text (default: 1)"},
     "--max-error": _SHARE | {"help": "add a route, with at most this share of the routed wrong"},
     "--calibration": _FILE | {"help": "for --max-error: labelled texts that train has not seen"},
     "--sample": _FILE | {"help": "a random sample of FILE's texts, labelled"},
@@ -94,7 +112,7 @@ ARGUMENTS: dict[str, dict[str, Any]] = {
         "help": "of the random choices (default: 0)",
     },
 }
-_LEARNING = "FILES --encoder --classes --unlabelled --parent-labels"
+_LEARNING = "FILES --encoder --classes --unlabelled --parent-labels --tags --ordered --raters"
 # Each command's purpose, its own arguments, and an example.
 _COMMANDS = {
     "train": (
@@ -119,8 +137,13 @@ _COMMANDS = {
     ),
     "shares": (
         "estimate each class's share of some texts, with an interval",
-        "MODEL FILE --encoder --sample --probability",
+        "MODEL FILE --by --encoder --sample --probability",
         "model month.csv",
+    ),
+    "report": (
+        "write one web page of the shares, what has changed, and how good the model is",
+        "MODEL FILE --by --encoder --sample --probability",
+        "model year.csv --by Month -o report.html",
     ),
 }
 
@@ -139,10 +162,12 @@ def _add_command(commands: Any, name: str, purpose: str, own: str, example: str)
         formatter_class=argparse.RawDescriptionHelpFormatter,
         allow_abbrev=False,
     )
-    command.set_defaults(words=[])
+    command.set_defaults(words=[], tags=None, ordered=None)
     output = _FILE | {"help": "the .xlsx, .csv or .tsv file to write (default: print it)"}
     if name == "train":
         output |= {"help": "the file to save it in", "metavar": "MODEL", "required": True}
+    if name == "report":
+        output |= {"help": "the .html file to write", "required": True}
     command.add_argument("-o", "--output", action=_Once, **output)
     for flag in ["--text", "--labels", *own.split(), "--sheet", "--encoding", "--seed"]:
         if flag.startswith("-"):
@@ -168,7 +193,7 @@ def _sort_words(args: argparse.Namespace, n_files: int, or_more: bool) -> list[P
         files += [i for i in spare if os.path.isfile(words[i].text) and Path(words[i].text).suffix]
     for i, (text, owner, _) in enumerate(words):
         if i not in files:
-            setattr(args, owner, [*(getattr(args, owner) or []), text])
+            setattr(args, owner, [*getattr(args, owner), text])
     return [_path(words[i].text) for i in sorted(files)]
 
 

@@ -4,19 +4,21 @@ from argparse import Namespace
 
 from bayestext import decisions
 from bayestext.cli import _judging
+from bayestext.cli._counting import report, shares
 from bayestext.cli._inputs import about, labelled, settle, to_learn
-from bayestext.cli._outputs import deliver, one_line, print_scores, remark
+from bayestext.cli._outputs import deliver, one_line, print_raters, print_scores, remark
 from bayestext.corpus._cells import key
 from bayestext.decisions._evaluating import Scores, score_on
+from bayestext.decisions._tag_checks import doubtful_tags
 from bayestext.labelling import answers, beside, path_name, read_texts
 
 ENOUGH_HELD_OUT = 3000  # rows, which put an accuracy within about two points
 
 
 def run(args: Namespace) -> None:
-    commands = {command.__name__: command for command in (train, predict, check, suggest, shares)}
+    commands = train, predict, check, suggest, shares, report
     settle(args)
-    commands[args.command](args)
+    {command.__name__: command for command in commands}[args.command](args)
 
 
 def train(args: Namespace) -> None:
@@ -27,8 +29,12 @@ def train(args: Namespace) -> None:
         print(
             f"Set aside {len(test[0]):,} texts, a third of the random ones, to test the routes on."
         )
+        if args.raters:
+            extras["raters"] = extras["raters"][rows.texts.index]
     args.model = model.fit(rows.texts, rows.y, **extras)
     model.text_name_ = args.text if len(args.text) > 1 else args.text[0]
+    if args.tags:
+        model.label_names_, model._checks["separator"] = args.labels, args.tags
     if args.test:
         with about("test"):
             test = labelled(args.test, args)
@@ -36,6 +42,8 @@ def train(args: Namespace) -> None:
         scores = score_on(model, *test)
     elif rows.texts.nunique() < 2:
         scores = Scores("There are too few rows to judge by, so its probabilities are unchecked.")
+    elif args.tags:
+        scores = _judging.judge_tags(model, rows, extras, args.seed, ENOUGH_HELD_OUT)
     else:
         scores = _judging.judge(model, rows, extras, args.seed, ENOUGH_HELD_OUT)[0]
     model._checks["scores"] = scores
@@ -43,11 +51,19 @@ def train(args: Namespace) -> None:
         router = decisions.Router(model, args.max_error).calibrate(*test)
         model._checks["router"] = {name: v for name, v in vars(router).items() if name != "model"}
     model.save(args.output)
-    print(f"Saved {args.output}: {len(model.classes_):,} classes, from {len(rows.texts):,} rows.")
-    print_scores(scores, model._classes, every_class=bool(args.test))
+    what = "tags" if args.tags else "classes" if args.ordered is None else "levels"
+    print(f"Saved {args.output}: {len(model.classes_):,} {what}, from {len(rows.texts):,} rows.")
+    if args.tags and (n_bare := sum(not tags for tags in rows.y)):
+        print(f"{n_bare:,} row(s) list no tag, and are taken to have none.")
+    print_scores(scores, model._classes, every_class=bool(args.test), tags=bool(args.tags))
+    if args.raters:
+        print_raters(model.raters_)
 
 
 def check(args: Namespace) -> None:
+    if args.tags:
+        _check_tags(args)
+        return
     model, rows, extras = to_learn(args)
     scores, classes, held_out = _judging.judge(model, rows, extras, args.seed)
     found = decisions.suspects(model, rows.texts, rows.y, probabilities=(classes.given, held_out))
@@ -62,6 +78,21 @@ def check(args: Namespace) -> None:
         copies = f" (and {n_rows - 1:,} like it)" if n_rows > 1 else ""
         print(f"\nRow {row}{copies}: {one_line(text)}")
         print(f"  is labelled {label} ({probability:.1%}), but looks like {likelier} ({its:.1%})")
+
+
+def _check_tags(args: Namespace) -> None:
+    model, rows, extras = to_learn(args)
+    found = doubtful_tags(model.fit(rows.texts, rows.y, **extras), rows.texts)
+    scores = _judging.judge_tags(model, rows, extras, args.seed, ENOUGH_HELD_OUT)
+    print_scores(scores, model._classes, tags=True)
+    print(f"\nFor {len(found):,} different texts, the model disputes a tag.")
+    found = found.head(args.n).round(4).rename_axis("row")
+    if args.output:
+        deliver(found.reset_index(), args)
+        return
+    for row, text, tag, state, probability in found.itertuples():
+        print(f"\nRow {row}: {one_line(text)}")
+        print(f"  the tag {one_line(tag)} is {state}, but its probability is {probability:.1%}")
 
 
 def predict(args: Namespace) -> None:
@@ -81,7 +112,7 @@ def predict(args: Namespace) -> None:
             f"on. Or train again with max_error={args.max_error:g}, which sets some aside."
         )
     table, texts = read_texts(args.file, args.text, args.encoding, args.sheet)
-    added = answers(args.model, texts, router, args.top)
+    added = answers(args.model, texts, router, args.top or 1)
     deliver(beside(table, added), args)
     if router:
         counts = added["route"].value_counts()
@@ -102,20 +133,3 @@ def suggest(args: Namespace) -> None:
         f"Fill in {' and '.join(args.labels)}, and give train this file as well as the old ones. "
         'Keep the column "picked": train judges the model by the rows that were picked at random.',
     )
-
-
-def shares(args: Namespace) -> None:
-    texts = read_texts(args.file, args.text, args.encoding, args.sheet)[1]
-    with about("sample"):
-        sample = labelled(args.sample, args) if args.sample else None
-    filled = texts[texts != ""]
-    table = decisions.shares(
-        args.model, filled, args.probability, labelled=sample, random_state=args.seed
-    )
-    table = table.set_axis(list(map(path_name, table.index))).sort_values("share", ascending=False)
-    blank = f" ({len(texts) - len(filled):,} blank left out)" if len(filled) < len(texts) else ""
-    print(f"Shares of {len(filled):,} texts{blank}, with {100 * args.probability:g}% intervals.")
-    if args.output:
-        deliver(table.round(4).reset_index(names="class"), args)
-    else:
-        print(table.to_string(float_format="{:.1%}".format))

@@ -54,21 +54,42 @@ def remark(args: Namespace, message: str) -> None:
     print(message, file=sys.stdout if args.output else sys.stderr)
 
 
-def print_scores(scores: Scores, classes: Classes, every_class: bool = False) -> None:
+def print_raters(raters: pd.DataFrame) -> None:
+    """List the raters, or if they are many, the strictest, the most lenient and the noisiest."""
+    raters = raters.sort_values("leniency")
+    extreme = [
+        *raters.index[:LISTED],
+        *raters.index[-LISTED:],
+        *raters["noise"].nlargest(LISTED).index,
+    ]
+    shown = raters[raters.index.isin(extreme)].rename(index=one_line)
+    which = "Each rater" if len(shown) == len(raters) else f"The extremes of {len(raters):,} raters"
+    print(f"\n{which}, roughly in points of the scale. A lenient one rates higher than most:")
+    print(shown.to_string(float_format="{:z.2f}".format))
+
+
+def print_scores(
+    scores: Scores, classes: Classes, every_class: bool = False, tags: bool = False
+) -> None:
     """Say how good a model is, where it is weak, and what more labels would buy."""
     if scores.accuracy is None:
         print(scores.method)
         return
-    print(
-        "Accuracy on new texts: {:.1%}, with a 90% interval from {:.1%} to {:.1%}.".format(
-            *scores.accuracy
-        )
-    )
-    print(f"{scores.method}\nAlways guessing the commonest class gets {scores.guessing:.1%}.")
+    name, one, many = ("Micro-F1", "tag", "tags") if tags else ("Accuracy", "class", "classes")
+    value, lower, upper = scores.accuracy
+    print(f"{name} on new texts: {value:.1%}, with a 90% interval from {lower:.1%} to {upper:.1%}.")
+    print(f"{scores.method}\nAlways guessing the commonest {one} gets {scores.guessing:.1%}.")
     if scores.gain:
         gain, least, most = (100 * share for share in scores.gain)
         print(
             f"Twice as many labels would add about {gain:.0f} points ({least:.0f} to {most:.0f})."
+        )
+    if scores.distance:
+        print(
+            "Its rating is off by {:.2f} levels on average ({:.2f} to {:.2f}).".format(
+                *scores.distance
+            ),
+            f"Always guessing the median is off by {scores.guessing_distance:.2f}.",
         )
     if scores.unseen > MANY_UNSEEN:
         warnings.warn(
@@ -85,11 +106,11 @@ def print_scores(scores: Scores, classes: Classes, every_class: bool = False) ->
         shown[rate] = ["{:.0%} ({:.0%} to {:.0%})".format(*three) for three in ends]
         shown.loc[table[trials].to_numpy() == 0, rate] = "-"
     if every_class:
-        print(f"\nEach class, with 90% intervals:\n{shown.to_string()}")
+        print(f"\nEach {one}, with 90% intervals:\n{shown.to_string()}")
     at_best = table[["precision_upper", "recall_upper"]].min(axis=1).to_numpy()
     weak = [k for k in at_best.argsort(kind="stable") if at_best[k] < scores.accuracy.lower]
     if weak:
-        print(f"\nWeak classes, the worst of {len(weak):,} first, with 90% intervals:")
+        print(f"\nWeak {many}, the worst of {len(weak):,} first, with 90% intervals:")
         print(shown.iloc[weak[:LISTED]].to_string())
     if scores.confusions:
         print("\nCommonest confusions:")

@@ -15,7 +15,7 @@ __all__ = ["read_corpus", "write_table"]
 
 
 def usable_rows(
-    table: pd.DataFrame, texts: list[str], labels: list[str], path: Path
+    table: pd.DataFrame, texts: list[str], labels: list[str], path: Path, need_labels: bool = True
 ) -> pd.DataFrame:
     """The rows that have a text and an unbroken path, with a warning that names the others."""
     table = table.loc[[any(map(str.strip, row)) for row in table.to_numpy()]]
@@ -23,6 +23,7 @@ def usable_rows(
     filled = corpus != ""
     steps = filled[labels].to_numpy(dtype=bool)
     unbroken = steps[:, :1].all(axis=1) & (steps[:, :-1] >= steps[:, 1:]).all(axis=1)
+    unbroken |= not need_labels
     repeats = corpus.map(key) == list(map(key, corpus.columns))
     problems = {
         "lack a text or a label": ~(filled[texts].any(axis=1) & unbroken),

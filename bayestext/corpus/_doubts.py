@@ -14,13 +14,13 @@ NAMED = 6  # the most tiny classes that a warning names
 LIST_MARKS = ",;|#+\n"  # these join tags, and unlike "/" or a space, seldom a path or a phrase
 
 
-def _look(label: str) -> str:
+def look(label: str) -> str:
     """What is left of a label at a glance. It tells C++ from C#, and 1.1 from 11."""
     if re.fullmatch(r"[-+]?\d+([.,]\d+)?", label):
         return str(Decimal(label.replace(",", ".")).normalize())
-    look = re.sub(r"(?<=[^\W\d])[ _\u2010-\u2015-]+(?=\w)", "", key(label))  # gaps between words
-    look = re.sub(r"(?<=\W) | (?=\W)", "", look)  # spaces beside punctuation
-    return look.replace("\u2019", "'").strip(".,;:!?'\"。、“”") or label
+    bare = re.sub(r"(?<=[^\W\d])[ _\u2010-\u2015-]+(?=\w)", "", key(label))  # gaps between words
+    bare = re.sub(r"(?<=\W) | (?=\W)", "", bare)  # spaces beside punctuation
+    return bare.replace("\u2019", "'").strip(".,;:!?'\"。、“”") or label
 
 
 def _joined(labels: list[str]) -> list[str]:
@@ -48,9 +48,9 @@ def doubts(labels: pd.DataFrame, file: str) -> Iterator[str]:
     """A message for each sign that some classes are slips, given a column for each level."""
     for name, column in labels.items():
         spellings = column.drop_duplicates()
-        if alike := spellings[spellings.map(_look).duplicated(keep=False)].tolist():
+        if alike := spellings[spellings.map(look).duplicated(keep=False)].tolist():
             yield (
-                f"In column {name!r} of {file}, the labels {sorted(alike, key=_look)[:20]} differ "
+                f"In column {name!r} of {file}, the labels {sorted(alike, key=look)[:20]} differ "
                 "only in case, spacing, punctuation or the form of a letter or number. They look "
                 "alike, but are kept as separate classes."
             )

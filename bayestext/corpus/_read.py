@@ -37,9 +37,17 @@ def _lines(path: Path, encoding: str) -> list[str]:
 
 
 def read_table(
-    path: Path, texts: list[str], labels: list[str], encoding: str, sheet: str | None = None
+    path: Path,
+    texts: list[str],
+    labels: list[str],
+    encoding: str,
+    sheet: str | None = None,
+    tags: bool = False,
 ) -> pd.DataFrame:
-    """Every row and column under the header that has these names, by row number."""
+    """Every row and column under the header that has these names, by row number.
+
+    With ``tags``, a record may have several labels, which become one cell, as a list in JSON.
+    """
     if len(set(map(key, texts + labels))) < len(texts + labels):
         raise ValueError(f"`text` and `labels` must name different columns, not {texts + labels}.")
     wanted = dict.fromkeys(texts, "text") | dict.fromkeys(labels, "labels")
@@ -52,9 +60,9 @@ def read_table(
     lines = _lines(path, encoding)
     first = next(filter(str.strip, lines), "").lstrip()
     if suffix in (".jsonl", ".ndjson", ".json") or re.match(r'\[?\s*\{\s*"', first):
-        return read_json_lines(path, lines, wanted)
+        return read_json_lines(path, lines, wanted, labels if tags else [])
     if first.startswith(FASTTEXT_PREFIX):
-        return read_fasttext(path, lines, wanted)
+        return read_fasttext(path, lines, wanted, tags)
     return read_delimited(path, lines, wanted)
 
 

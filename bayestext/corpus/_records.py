@@ -1,6 +1,7 @@
 """Read the formats that have a record a line, and no header: JSON Lines and fastText's."""
 
 import json
+import re
 from pathlib import Path
 from typing import Any
 
@@ -21,9 +22,9 @@ def _cell(value: Any, typed: Any) -> str:
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
-def read_json_lines(path: Path, lines: list[str], wanted: Wanted) -> pd.DataFrame:
+def read_json_lines(path: Path, lines: list[str], wanted: Wanted, lists: list[str]) -> pd.DataFrame:
     """A row for each object, and a column for each name that any of them has."""
-    keys, records = set(map(key, wanted)), {}
+    keys, records = set(map(key, wanted)) - set(map(key, lists)), {}
     for number, line in enumerate(progress_bar(f"Reading {path.name}", lines), 1):
         if not line.strip():
             continue
@@ -42,7 +43,8 @@ def read_json_lines(path: Path, lines: list[str], wanted: Wanted) -> pd.DataFram
             if isinstance(record[name], list | dict) and key(name) in keys:
                 raise ValueError(
                     f"In line {number} of {path.name}, {name!r} holds several values. Give a text "
-                    "one label, and each level of a taxonomy a field of its own."
+                    "one label, and each level of a taxonomy a field of its own. If they are tags, "
+                    "train with tags=';'."
                 )
         records[number] = {name: _cell(value, typed[name]) for name, value in record.items()}
     header = list(dict.fromkeys(name for record in records.values() for name in record))
@@ -53,7 +55,7 @@ def read_json_lines(path: Path, lines: list[str], wanted: Wanted) -> pd.DataFram
     return as_table(rows, header)
 
 
-def read_fasttext(path: Path, lines: list[str], wanted: Wanted) -> pd.DataFrame:
+def read_fasttext(path: Path, lines: list[str], wanted: Wanted, tags: bool) -> pd.DataFrame:
     """The columns ``label`` and ``text``, from lines such as ``__label__tea how long to steep``."""
     header, rows = ["label", "text"], {}
     if lacking(header, wanted):
@@ -61,12 +63,13 @@ def read_fasttext(path: Path, lines: list[str], wanted: Wanted) -> pd.DataFrame:
     for number, line in enumerate(lines, 1):
         if not line.strip():
             continue
-        label = line.split()[0] if line.lstrip().startswith(FASTTEXT_PREFIX) else ""
-        text = line.strip().removeprefix(label).lstrip()
-        if FASTTEXT_PREFIX in text:
+        text = re.sub(rf"^({FASTTEXT_PREFIX}\S*\s*)*", "", line.strip())
+        start = line.strip().removesuffix(text)
+        labels = [word.removeprefix(FASTTEXT_PREFIX) for word in start.split()]
+        if FASTTEXT_PREFIX in text or (len(labels) > 1 and not tags):
             raise ValueError(
                 f"Line {number} of {path.name} has several fastText labels, or one after its "
-                "text. Give each text one label, at the start of its line."
+                "text. Give each text one label, at the start of its line, or train with tags=';'."
             )
-        rows[number] = [label.removeprefix(FASTTEXT_PREFIX), text]
+        rows[number] = [json.dumps(labels, ensure_ascii=False) if tags else "".join(labels), text]
     return as_table(rows, header)

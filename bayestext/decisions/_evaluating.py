@@ -9,19 +9,22 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 from scipy.special import betaln, expit, softmax
+from sklearn.utils.validation import check_is_fitted
 
 from bayestext._core.classes import Classes
 from bayestext._core.copies import text_groups
 from bayestext._core.folds import Fold
 from bayestext._support.checks import check_share
 from bayestext._support.progress import progress_bar
+from bayestext.classifier import RatingClassifier, TagClassifier
+from bayestext.classifier._tags import tag_lists
 from bayestext.decisions import _inputs
 from bayestext.decisions._validation import (
     FEWEST,
     Estimate,
     Plan,
     estimate,
-    interval,
+    estimate_of_sample,
     refit,
     strangers,
 )
@@ -37,19 +40,23 @@ class Scores(NamedTuple):
     """What ``train`` found. It holds plain values, so that a saved model can keep it."""
 
     method: str  # how the model was judged, or else why it was not, and what to do
-    accuracy: Estimate | None = None  # with its 90% interval
+    accuracy: Estimate | None = None  # with its 90% interval; for tags, the micro-F1
     guessing: float | None = None  # the accuracy of always naming the commonest class
     by_class: dict[str, list] | None = None  # the columns of ``evaluate``
     confusions: list[tuple[int, int, int]] | None = None  # true and predicted class, and count
     gain: Estimate | None = None  # in accuracy, from twice as many labels
     unseen: float = 0.0  # the share of new texts that are of classes that the model lacks
+    distance: Estimate | None = None  # for ratings, the mean number of levels by which it is off
+    guessing_distance: float | None = None  # that of always naming the median level
 
     @classmethod
     def of(cls, model: Any) -> "Scores":
         """Those that a model keeps, until it is fitted again."""
         kept = cls(*model._checks.get("scores", ["It was fitted in Python, and never judged."]))
-        accuracy, gain = (three and Estimate(*three) for three in (kept.accuracy, kept.gain))
-        return kept._replace(accuracy=accuracy, gain=gain)
+        accuracy, gain, distance = (
+            three and Estimate(*three) for three in (kept.accuracy, kept.gain, kept.distance)
+        )
+        return kept._replace(accuracy=accuracy, gain=gain, distance=distance)
 
 
 def evaluate(model: Any, texts: Iterable[str], y: Any, probability: float = 0.9) -> pd.DataFrame:
@@ -68,15 +75,14 @@ def evaluate(model: Any, texts: Iterable[str], y: Any, probability: float = 0.9)
         Indexed by class: its ``n`` texts, then ``precision`` and ``recall`` (posterior medians),
         each with the ``_lower`` and ``_upper`` end of an interval of this ``probability``, and
         the number ``predicted``. With no text to go by, an interval runs from 0 to 1.
-        ``attrs["accuracy"]`` holds the share of all texts that are right, and its interval.
+        ``attrs["accuracy"]`` holds the share of all texts that are right, or for a
+        ``TagClassifier`` the micro-F1, and its interval.
     """
     check_share("probability", probability)
-    classes, (labels, predicted) = _inputs.classes_of(model), _tried(model, texts, y)
-    table = _by_class(labels, predicted, len(classes), probability).set_axis(classes.index)
-    table.attrs["accuracy"] = interval(
-        float(np.mean(labels == predicted)), len(labels), probability
-    )
-    return table
+    labels, predicted = _tried(model, texts, y)
+    table = _by_class(labels, predicted, len(model.classes_), probability)
+    table.attrs["accuracy"] = estimate_of_sample(earned(labels, predicted), probability)
+    return table.set_axis(_classes(model).index)
 
 
 def score_on(model: Any, texts: Iterable[str], y: Any) -> Scores:
@@ -84,13 +90,36 @@ def score_on(model: Any, texts: Iterable[str], y: Any) -> Scores:
     labels, predicted = _tried(model, texts, y)
     if len(labels) < FEWEST:
         return Scores(f"A score needs {FEWEST} test texts, and there are {len(labels)}. Add more.")
-    return _described(
-        f"Judged by {len(labels):,} texts that it did not learn from, taken for a random sample.",
-        interval(float(np.mean(labels == predicted)), len(labels), 0.9),
-        labels,
-        predicted,
-        len(model.classes_),
-    )._replace(unseen=float(np.mean(labels < 0)))
+    method = (
+        f"Judged by {len(labels):,} texts that it did not learn from, taken for a random sample."
+    )
+    accuracy, n_classes = estimate_of_sample(earned(labels, predicted)), len(model.classes_)
+    scores = described(method, accuracy, labels, predicted, n_classes)
+    if isinstance(model, RatingClassifier):
+        nearness = estimate_of_sample(_nearness(labels, predicted, n_classes))
+        return _with_distance(scores, nearness, labels, n_classes)
+    return scores._replace(unseen=float(np.mean(labels < 0)))
+
+
+def earned(labels: NDArray, predicted: NDArray) -> NDArray:
+    """What each text earned, and what it could have (2, M), by class numbers (M,) or tags (M, K).
+
+    The ratio of the two sums is the accuracy, or the micro-F1.
+    """
+    if labels.ndim == 1:
+        return np.array([labels == predicted, np.ones(len(labels))])
+    return np.array([2 * np.sum(labels & predicted, axis=1), labels.sum(1) + predicted.sum(1)])
+
+
+def _nearness(labels: NDArray, predicted: NDArray, n_levels: int) -> NDArray:
+    """As ``earned``, where a rating earns a point for each level by which it might be worse."""
+    return np.array([n_levels - 1 - abs(labels - predicted), np.full(len(labels), n_levels - 1)])
+
+
+def _with_distance(scores: Scores, nearness: Estimate, labels: NDArray, n_levels: int) -> Scores:
+    value, upper, lower = ((n_levels - 1) * (1 - share) for share in nearness)
+    guessing = float(np.mean(abs(labels - np.median(labels))))
+    return scores._replace(distance=Estimate(value, lower, upper), guessing_distance=guessing)
 
 
 def out_of_fold(
@@ -107,7 +136,7 @@ def out_of_fold(
     for fold in progress_bar("Folds", folds, show=model.progress):
         present = np.setdiff1d(labels[fold.seen], -1)
         probabilities[fold.held] = 0
-        if len(present) < 2 and not listed:
+        if len(present) < 2 and (not listed or isinstance(model, RatingClassifier)):
             probabilities[np.ix_(fold.held, present)] = 1
             continue
         with warnings.catch_warnings(action="ignore", category=UserWarning):  # of a part's faults
@@ -143,11 +172,8 @@ def cross_validate(
         return Scores(reason), probabilities
     halves = out_of_fold(model, texts, y, known, plan.halves, **fit_params)
     labels, predicted = plan.labels[rows], probabilities[rows].argmax(axis=1)
-    full, half = (
-        np.array([p[rows].argmax(axis=1) == labels, np.ones(len(rows))])
-        for p in (probabilities, halves)
-    )
-    accuracy, gain = estimate(full, half, plan)
+    both = predicted, halves[rows].argmax(axis=1)
+    accuracy, gain = estimate(earned(labels, both[0]), earned(labels, both[1]), plan)
     method = f"Judged by cross-validation on {len(rows):,} different texts, "
     if plan.quota:
         method += "as many of each class, which may not be their mix in new texts."
@@ -160,7 +186,10 @@ def cross_validate(
     # The final model knows each of these classes, so a fold that did not says nothing of recall.
     labels = np.where(listed | (probabilities[rows, labels] > 0), labels, -1)
     gain = Estimate(*(max(points, 0.0) for points in gain))  # more labels seldom do harm
-    scores = _described(method, accuracy, labels, predicted, len(known))
+    scores = described(method, accuracy, labels, predicted, len(known))
+    if isinstance(model, RatingClassifier):
+        full, half = (_nearness(labels, answers, len(known)) for answers in both)
+        scores = _with_distance(scores, estimate(full, half, plan)[0], labels, len(known))
     return scores._replace(gain=gain, unseen=unseen), probabilities
 
 
@@ -191,10 +220,25 @@ def pooled(hits: NDArray, trials: NDArray, probability: float) -> NDArray[np.flo
     return np.array([median, np.where(hits > 0, lower, 0), np.where(hits < trials, upper, 1)])
 
 
+def _classes(model: Any) -> Classes:
+    if isinstance(model, TagClassifier):
+        check_is_fitted(model, "classes_")
+        return model._classes
+    return _inputs.classes_of(model)
+
+
 def _tried(model: Any, texts: Iterable[str], y: Any) -> tuple[NDArray, NDArray]:
-    """The true and the predicted class numbers (M,) of the different texts that are new."""
-    classes, given = _inputs.classes_of(model), _inputs.as_texts(texts, model)
-    labels = _inputs.class_numbers(classes, y, len(given))
+    """The true and the predicted class numbers (M,) of the different texts that are new.
+
+    For tags, they are 0/1 matrices (M, K + 1), whose last column stands for any unknown tag.
+    """
+    classes, given = _classes(model), _inputs.as_texts(texts, model)
+    if tagging := isinstance(model, TagClassifier):
+        labels = tag_matrix(tag_lists(y, len(given)), classes)
+    else:
+        labels = _inputs.class_numbers(classes, y, len(given))
+    if isinstance(model, RatingClassifier) and (labels < 0).any():
+        raise ValueError(f"Row {labels.argmin()} has a rating outside the scale {classes.names}.")
     if given.empty or (seen := model.seen(given.tolist())).all():
         raise ValueError("There is no text to judge by that the model was not fitted on.")
     if seen.any():
@@ -203,29 +247,43 @@ def _tried(model: Any, texts: Iterable[str], y: Any) -> tuple[NDArray, NDArray]:
     rows = np.random.default_rng(0).permutation(np.flatnonzero(~seen))
     rows = rows[np.unique(text_groups(given.tolist())[rows], return_index=True)[1]]
     batches = _inputs.in_batches(given.iloc[rows], len(classes))
+    if tagging:
+        return labels[rows], np.vstack([tag_matrix(model.predict(b), classes) for b in batches])
     return labels[rows], np.concatenate([model.predict_proba(b).argmax(axis=1) for b in batches])
+
+
+def tag_matrix(rows: Iterable[Iterable], tags: Classes) -> NDArray[np.bool_]:
+    """Which tags each row has (N, K + 1). The last column stands for all that are not listed."""
+    rows, column = list(rows), {tag: k for k, tag in enumerate(tags.given.tolist())}
+    has = np.zeros((len(rows), len(tags) + 1), bool)
+    for number, row in enumerate(rows):
+        has[number, [column.get(tag, -1) for tag in row]] = True
+    return has
 
 
 def _by_class(
     labels: NDArray, predicted: NDArray, n_classes: int, probability: float
 ) -> pd.DataFrame:
-    n, named, hits = (
-        np.bincount(numbers, minlength=n_classes)
-        for numbers in (labels[labels >= 0], predicted, labels[labels == predicted])
-    )
+    if labels.ndim == 1:
+        cases = labels[labels >= 0], predicted, labels[labels == predicted]
+        n, named, hits = (np.bincount(numbers, minlength=n_classes) for numbers in cases)
+    else:
+        n, named, hits = np.sum([labels, predicted, labels & predicted], axis=1)[:, :n_classes]
     table = pd.DataFrame({"n": n})
     for name, trials in {"precision": named, "recall": n}.items():
         table[[name, f"{name}_lower", f"{name}_upper"]] = pooled(hits, trials, probability).T
     return table.assign(predicted=named)
 
 
-def _described(
+def described(
     method: str, accuracy: Estimate, labels: NDArray, predicted: NDArray, n_classes: int
 ) -> Scores:
-    table, wrong = (
-        _by_class(labels, predicted, n_classes, 0.9),
-        (labels != predicted) & (labels >= 0),
-    )
+    """The scores of these answers, given their accuracy."""
+    table = _by_class(labels, predicted, n_classes, 0.9)
+    if labels.ndim == 2:
+        guessing = 2 * table["n"].max() / (len(labels) + labels.sum())
+        return Scores(method, accuracy, float(guessing), table.to_dict("list"))
+    wrong = (labels != predicted) & (labels >= 0)
     pairs = Counter(zip(labels[wrong].tolist(), predicted[wrong].tolist(), strict=True))
     confusions = [(*pair, n) for pair, n in pairs.most_common(MOST_CONFUSIONS) if n > 1]
     guessing = float(table["n"].max() / len(labels))

@@ -115,6 +115,8 @@ def strangers(unlabelled: Any, texts: list[str]) -> list[str]:
 def refit(model: Any, texts: list[str], y: NDArray, rows: NDArray, **fit_params: Any) -> Any:
     """A copy of a model, fitted in silence to some of the rows."""
     fresh = clone(model).set_params(progress=False)
+    if "raters" in fit_params:
+        fit_params["raters"] = np.asarray(fit_params["raters"])[rows]
     return fresh.fit([texts[row] for row in rows], y[rows], **fit_params)
 
 
@@ -166,7 +168,17 @@ def estimate(
     return interval(value, worth, probability), Estimate(*gains.tolist())
 
 
+def estimate_of_sample(earned: NDArray, probability: float = 0.9) -> Estimate:
+    """The score of one model on a random sample. ``earned`` (2, M) is as for ``estimate``."""
+    value, parts = _ratio(*earned)
+    variance = np.var(parts) / len(parts)
+    worth = value * (1 - value) / variance if variance > 1e-12 else len(parts)
+    return interval(float(value), worth, probability)
+
+
 def _ratio(earned: NDArray, possible: NDArray) -> tuple[float, NDArray]:
     """The ratio of two sums, and each row's part (M,) in its error."""
+    if not possible.any():  # no text has a tag, and none is given
+        return 1.0, np.zeros(len(earned))
     ratio = earned.sum() / possible.sum()
     return ratio, (earned - ratio * possible) / possible.mean()

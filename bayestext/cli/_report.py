@@ -1,0 +1,96 @@
+"""The report: one HTML file, with no script in it, that needs no other file."""
+
+from importlib.resources import files
+from typing import Any
+
+import jinja2
+import numpy as np
+import pandas as pd
+
+from bayestext._core.copies import text_groups
+from bayestext.classifier import RatingClassifier, TagClassifier
+from bayestext.cli._groups import BLANK, are_times
+from bayestext.decisions._counting import Census
+from bayestext.decisions._evaluating import Scores
+from bayestext.decisions._inputs import in_batches
+from bayestext.labelling import path_name
+
+EXAMPLES = 3  # for each class
+CANDIDATES = 30  # the surest texts of a class, among which its examples are found
+
+
+def render(model: Any, texts: pd.Series, found: Census, probability: float, **facts: Any) -> str:
+    """The page for these texts. The template says which other facts it takes."""
+    names, groups = list(map(path_name, model._classes.labels)), found.sizes.index.tolist()
+    shape = len(groups), len(names)
+    by_group = found.by_group(probability).to_numpy().reshape(*shape, 3)
+    changes, differs = [], np.zeros(shape, bool)
+    if len(groups) > 1:
+        differences = found.differences(probability).to_numpy().reshape(*shape, 3)
+        differs = (differences[..., 1] > 0) | (differences[..., 2] < 0)
+        changes = [
+            {"group": groups[g], "k": k, "share": by_group[g, k, 0], "by": differences[g, k]}
+            for g, k in np.argwhere(differs)
+        ]
+        changes.sort(key=lambda change: -abs(change["by"][1:]).min())  # the surest size first
+
+    overall, examples = found.overall(probability).to_numpy(), _examples(model, texts)
+    classes = [
+        {"k": k, "name": name, "share": overall[k], "examples": examples[k]}
+        | {"by_group": by_group[:, k], "differs": differs[:, k]}
+        for k, name in enumerate(names)
+    ]
+    if not isinstance(model, RatingClassifier):  # whose levels keep their order
+        classes.sort(key=lambda entry: -entry["share"][0])
+    scores = Scores.of(model)
+    environment = jinja2.Environment(
+        autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
+    )
+    environment.filters |= {"percent": _percent, "count": "{:,.0f}".format}
+    template = environment.from_string(
+        files(__package__).joinpath("report.html").read_text("utf-8")
+    )
+    return template.render(
+        facts,
+        model=model,
+        tags=isinstance(model, TagClassifier),
+        names=names,
+        classes=classes,
+        changes=changes,
+        scores=scores,
+        rates=_rates(scores.by_class) if scores.by_class else [],
+        sizes=found.sizes,
+        over_time=len(groups) > 2 and BLANK not in groups and are_times(groups),
+        checks=found.checks,
+        level=f"{100 * probability:g}%",
+    )
+
+
+def _rates(by_class: dict[str, list]) -> list[dict[str, Any]]:
+    """Each class's precision and recall with their intervals, the most surely weak first."""
+    table = pd.DataFrame(by_class)
+    at_best = table[["precision_upper", "recall_upper"]].min(axis=1)
+    for rate in ("precision", "recall"):
+        table[rate] = table[[rate, f"{rate}_lower", f"{rate}_upper"]].to_numpy().tolist()
+    return table.reset_index(names="k").iloc[at_best.argsort(kind="stable")].to_dict("records")
+
+
+def _examples(model: Any, texts: pd.Series) -> list[list[str]]:
+    """For each class, a few different texts of which the model is sure, or at least surest."""
+    batches = in_batches(texts, len(model.classes_))
+    probabilities = np.vstack([model.predict_proba(batch).astype(np.float32) for batch in batches])
+    # A text has the tags that reach the threshold, or else its likeliest class.
+    belongs = probabilities >= getattr(model, "threshold_", probabilities.max(axis=1)[:, None])
+    groups, examples = text_groups(texts.tolist()), []
+    for column, mine in zip(probabilities.T, belongs.T, strict=True):
+        rows = np.flatnonzero(mine)[np.argsort(-column[mine], kind="stable")]
+        rows = rows[~pd.Index(groups[rows]).duplicated()][:CANDIDATES]
+        rows = rows[: max(EXAMPLES, len(rows) // 2)]
+        # The very surest are much alike, so these are spread down the list.
+        examples.append(texts.iloc[rows[:: max(len(rows) // EXAMPLES, 1)][:EXAMPLES]].tolist())
+    return examples
+
+
+def _percent(share: float, sign: str = "%") -> str:
+    """A share in whole points, or under ten points with a decimal."""
+    return f"{100 * share:.{0 if abs(share) >= 0.0995 or not share else 1}f}{sign}"
