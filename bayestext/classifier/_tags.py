@@ -99,7 +99,8 @@ class TagClassifier(TextModel):
         new._weights, held = fit_tags(X, shared, has, bag_groups(bags), self.progress)
         new._unseen = float(shared.variances[-1])
 
-        new._remember(texts, bags, np.full(len(texts), -1))
+        _, first, same = np.unique(has, axis=0, return_index=True, return_inverse=True)
+        new._remember(texts, bags, first[same])  # a row of held_out_.labels with the same tags
         new.held_out_, new.class_counts_ = HeldOut(held, has.astype(np.intp)), has.sum(axis=0)
         scores = np.array([_micro_f1(held >= threshold, has) for threshold in THRESHOLDS])
         new.threshold_ = float(THRESHOLDS[scores >= scores.max() - _settings.TAG_TIE].mean())
