@@ -26,6 +26,7 @@ LARGEST_R_HAT = 1.01
 SMALLEST_ESS = 400
 WATCHED = 64  # of a larger variable, this many entries are diagnosed
 DIMS = ("chain", "draw", "word", "class_name")
+AXES = {"chain_axis": 0, "draw_axis": 1}
 
 
 def _group(trace: xr.DataTree, name: str) -> xr.Dataset:
@@ -94,9 +95,8 @@ def _chosen_weights(weights: xr.DataArray, words: NDArray, classes: NDArray) -> 
 
 def _convergence(draws: NDArray) -> tuple[NDArray, NDArray]:
     """R-hat and bulk ESS of draws (chain, draw, ...)."""
-    axes = {"chain_axis": 0, "draw_axis": 1}
     with np.errstate(invalid="ignore", divide="ignore"):
-        return array_stats.rhat(draws, **axes), array_stats.ess(draws, **axes)
+        return array_stats.rhat(draws, **AXES), array_stats.ess(draws, **AXES)
 
 
 @dataclass(frozen=True, eq=False)
@@ -258,7 +258,9 @@ def _watched(variable: xr.DataArray) -> NDArray:
 
 
 def diagnose(trace: xr.DataTree, **quantities: Any) -> pd.DataFrame:
-    """The worst R-hat and bulk ESS within each quantity, and the run's divergences.
+    """The worst R-hat, bulk ESS and tail ESS within each quantity, and the run's divergences.
+
+    The bulk ``ess`` vouches for means and medians, and ``tail_ess`` for the 5% and 95% quantiles.
 
     Parameters
     ----------
@@ -282,20 +284,24 @@ def diagnose(trace: xr.DataTree, **quantities: Any) -> pd.DataFrame:
     divergences = int(np.sum(_group(trace, "sample_stats").get("diverging", 0)))
     rows = {}
     for name, draws in quantities.items():
-        r_hat, ess = _convergence(np.asarray(draws, dtype=float))
-        rows[name] = np.max(r_hat), np.min(ess), divergences
-    return pd.DataFrame.from_dict(rows, orient="index", columns=["r_hat", "ess", "divergences"])
+        draws = np.asarray(draws, dtype=float)
+        r_hat, ess = _convergence(draws)
+        tail_ess = array_stats.ess(draws, method="tail", prob=(0.05, 0.95), **AXES)
+        rows[name] = np.max(r_hat), np.min(ess), divergences, np.min(tail_ess)
+    columns = ["r_hat", "ess", "divergences", "tail_ess"]
+    return pd.DataFrame.from_dict(rows, orient="index", columns=columns)
 
 
 def unmixed(table: pd.DataFrame) -> pd.DataFrame:
-    """The rows of a table of diagnostics whose R-hat or ESS falls short of the standard."""
-    return table[~((table["r_hat"] <= LARGEST_R_HAT) & (table["ess"] >= SMALLEST_ESS))]
+    """The rows of a table of diagnostics whose R-hat or either ESS falls short of the standard."""
+    enough = (table[["ess", "tail_ess"]] >= SMALLEST_ESS).all(axis=1)
+    return table[~(enough & (table["r_hat"] <= LARGEST_R_HAT))]
 
 
 def warn_if_unconverged(table: pd.DataFrame) -> None:
     """Warn unless a table of diagnostics meets the standard, with no divergence."""
     problems = [
-        f"{name} has R-hat {row['r_hat']:.3f} and ESS {row['ess']:.0f}"
+        f"{name} has R-hat {row.r_hat:.3f} and ESS {row.ess:.0f} ({row.tail_ess:.0f} in the tails)"
         for name, row in unmixed(table).iterrows()
     ]
     if problems:

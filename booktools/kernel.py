@@ -10,11 +10,12 @@ from typing import Any
 
 
 def converged(*tables: Any) -> bool:
-    """Whether tables from ``diagnose`` show R-hat <= 1.01, ESS >= 400 and no divergences."""
+    """Whether ``diagnose`` shows R-hat <= 1.01, ESS >= 400, tail ESS >= 200 and no divergence."""
     return bool(tables) and all(
         len(table)
         and (table["r_hat"] <= 1.01).all()
         and (table["ess"] >= 400).all()
+        and (table.filter(["tail_ess"]) >= 200).all(axis=None)
         and not table.filter(["divergences"]).any(axis=None)
         for table in tables
     )

@@ -192,7 +192,14 @@ def test_a_download_is_always_tried_and_may_be_required(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "fault", [{"r_hat": 1.011}, {"r_hat": float("nan")}, {"ess": 399}, {"divergences": 1}]
+    "fault",
+    [
+        {"r_hat": 1.011},
+        {"r_hat": float("nan")},
+        {"ess": 399},
+        {"tail_ess": 199},
+        {"divergences": 1},
+    ],
 )
 def test_any_bad_diagnostic_fails_the_convergence_check(fault):
     good = pd.DataFrame({"r_hat": [1.01], "ess": [400], "divergences": [0]})

@@ -23,6 +23,7 @@ from bayestext.posterior import (
 )
 from bayestext.rotation import rotate, spectral_rotation
 from bayestext.sampling import sample, sample_posterior
+from bayestext.sampling._density import Density
 from bayestext.sampling._hmc import Chain
 from bayestext.softmax import center_classes, center_covariance, softmax
 from bayestext.taxonomy import Taxonomy
@@ -129,7 +130,7 @@ def test_a_run_goes_on_until_it_has_converged_in_bounded_memory(simulate):
     kept, table = trace.posterior.sizes["draw"], diagnose(trace)
     assert 300 <= kept <= 600 and kept * trace.attrs["thin"] > 300
     assert list(table.index) == ["scale", "weights", "intercept"]
-    assert table["r_hat"].max() <= 1.01 and table["ess"].min() >= 400
+    assert table["r_hat"].max() <= 1.01 and table[["ess", "tail_ess"]].min(axis=None) >= 400
 
 
 @short_run
@@ -178,6 +179,28 @@ def test_unmixed_chains_and_divergences_warn(rotated):
     with pytest.warns(ConvergenceWarning, match="3 transitions diverged"):
         warn_if_unconverged(diagnose(diverged))
     assert diagnose(diverged)["divergences"].tolist() == [3, 3]
+
+
+def test_chains_that_linger_in_a_tail_fail_on_its_ess_alone():
+    draws = np.random.default_rng(0).normal(size=(4, 2000))
+    for chain in draws:  # each half of each chain meets its lowest 5% in one stretch
+        for half in chain.reshape(2, -1):
+            low = half < np.quantile(half, 0.05)
+            half[:] = np.r_[half[low], half[~low]]
+    table = diagnose(own_trace(x=draws))
+    assert list(table) == ["r_hat", "ess", "divergences", "tail_ess"]
+    r_hat, ess, _, tail_ess = table.loc["x"]
+    expected = az.ess(own_trace(x=draws), method="tail", prob=(0.05, 0.95))
+    assert r_hat <= 1.01 and ess >= 400 > tail_ess == pytest.approx(expected["x"].item())
+    with pytest.warns(ConvergenceWarning, match=f"{tail_ess:.0f} in the tails"):
+        warn_if_unconverged(table)
+
+
+def test_chains_start_with_scales_far_apart():
+    prior = named_prior("independent", Taxonomy([("a",), ("b",), ("c",)]))
+    density = Density(Problem(np.eye(3), np.arange(3), 3, np.full(3, 1000.0)), prior)
+    starts = [density.scales(Chain(density, np.random.default_rng(s)).point) for s in range(20)]
+    assert np.max(starts) > 4 * np.min(starts)
 
 
 @short_run

@@ -135,8 +135,8 @@ def sample_posterior(
         memory. A kept draw is marked as diverging if any that it stands for was.
     until_converged
         Run on, up to 16 times as long, until all of ``diagnose(trace)`` has R-hat <= 1.01 and
-        ESS >= 400. Each chain then keeps from one to two times ``draws``, evenly thinned. Stopping
-        at the first pass flatters those two numbers a little.
+        both ESS >= 400. Each chain then keeps from one to two times ``draws``, evenly thinned.
+        Stopping at the first pass flatters those numbers a little.
     seed, progress
         The seed of all randomness, and whether to show a progress bar.
 

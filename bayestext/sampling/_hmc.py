@@ -20,6 +20,7 @@ from bayestext.sampling._density import Density
 
 DIVERGENCE = 1000.0  # the error in energy that counts as one
 BLOWN_UP = 50  # no standard normal, and no logarithm of a scale, is ever this large
+SCATTER = 1.0  # R-hat needs chains that start apart: their scales differ up to sevenfold
 MOST_STEPS = 500
 EARLY_STEPS = 20  # far from the posterior, short trajectories get there just as well
 LONGEST_STEP = 0.5
@@ -43,7 +44,7 @@ class Chain:
         self.step_size, self.duration = 0.2, 2.0
         self.point = np.zeros(density.n_noise + density.n_theta, np.float32)
         theta = self.point[density.n_noise :]
-        theta += rng.normal(0, 0.15, len(theta))
+        theta += rng.uniform(-SCATTER, SCATTER, len(theta))
         theta[: density.n_scales] += np.log(density.prior.spread / 2)
         # A coordinate's speed is one over the root of its mass: the likelihood's curvature, and 1
         # for the prior. Until it is measured, theta's is guessed as 1 a row and 10 for its prior.
