@@ -4,8 +4,10 @@ import os
 import re
 import socket
 from collections.abc import Callable, Sequence
+from functools import cache, partial
+from hashlib import sha256
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -48,6 +50,78 @@ def stand_in_amazon() -> pd.DataFrame:
     return pd.DataFrame(columns).reset_index(drop=True)
 
 
+@cache
+def _snippets() -> pd.DataFrame:
+    """Ten-word snippets of posts. In every other group, each is filed under a keyword of its own.
+
+    A group's 15 keywords are those of its frequent words that the other groups use least.
+    """
+    from sklearn.feature_extraction.text import CountVectorizer
+
+    posts = pd.concat([_posts("train"), _posts("test")])
+    texts = posts["text"].str.findall(r"(?:\w+ ){9}\w+")
+    table = pd.DataFrame({"text": texts, "parent": posts["label"]}).explode("text").dropna()
+    table = table.drop_duplicates("text", ignore_index=True)
+    inside = table["parent"].isin(np.unique(table["parent"])[1::2])
+    outside, table = table[~inside][["text"]].sample(1200, random_state=0), table[inside]
+    counter = CountVectorizer(binary=True, stop_words="english", token_pattern=r"\w{4,}")
+    X, words = counter.fit_transform(table["text"]), counter.get_feature_names_out()
+    totals, intents = X.sum(axis=0).A1.astype(float), []
+    for parent in np.unique(table["parent"]):
+        free = np.flatnonzero(table["parent"] == parent)
+        for _ in range(15):
+            counts = X[free].sum(axis=0).A1
+            best = np.argmax((counts >= 150) * counts / totals)
+            rows = free[X[free][:, best].nonzero()[0][:150]]
+            intents.append(table.iloc[rows].assign(child=words[best]))
+            free, totals[best] = np.setdiff1d(free, rows), np.inf
+    table = pd.concat(intents, ignore_index=True)
+    hard = table[::5]  # or else every snippet would give its class away
+    table.loc[hard.index, "text"] = [
+        " ".join(word for word in text.split() if word != child)
+        for text, child in zip(hard["text"], hard["child"], strict=True)
+    ]
+    return pd.concat([table, outside], ignore_index=True)
+
+
+def stand_in_clinc(*, out_of_scope: bool = False) -> tuple[pd.DataFrame, ...]:
+    """As many texts, intents and domains: snippets of posts, their keywords, and their groups."""
+    table = _snippets() if out_of_scope else _snippets().dropna()
+    place = table.groupby("child", dropna=False).cumcount()
+    part = 1 * (place >= 100) + (place >= np.where(table["child"].isna(), 200, 120))
+    return tuple(table[part == number].reset_index(drop=True) for number in range(3))
+
+
+@cache
+def _word_vectors() -> tuple[Any, np.ndarray]:
+    """TF-IDF, and a vector (V, 384) for each of its words, by latent semantic analysis."""
+    from sklearn.feature_extraction.text import TfidfVectorizer
+    from sklearn.preprocessing import normalize
+    from sklearn.utils.extmath import randomized_svd
+
+    tfidf = TfidfVectorizer(sublinear_tf=True, max_features=15_000, dtype=np.float32)
+    X = tfidf.fit_transform(_posts("train")["text"])
+    return tfidf, normalize(randomized_svd(X, 384, n_iter=1, random_state=0)[2].T)
+
+
+def stand_in_minilm(texts: list[str]) -> np.ndarray:
+    """The sum (N, 384) of each text's word vectors, which is never quite zero."""
+    tfidf, vectors = _word_vectors()
+    return tfidf.transform(texts) @ vectors + 1e-3
+
+
+def _replace_minilm() -> None:
+    """Have "minilm" open the stand-in, whose vectors are cached under a checksum of their own."""
+    from bayestext import encoder
+    from bayestext.encoder import _running, _source
+
+    checksum = sha256(_word_vectors()[1].tobytes()).hexdigest()[:16]
+    ours, start = _source.Source("minilm", None, checksum=checksum), _running.start
+    run = partial(_running.by_object, stand_in_minilm)
+    vars(encoder)["find"] = lambda name, v: ours if name == "minilm" else _source.find(name, v)
+    vars(_running)["start"] = lambda source, n: run if source == ours else start(source, n)
+
+
 class Need(NamedTuple):
     """Something that a chapter must download, and what can take its place."""
 
@@ -75,7 +149,12 @@ NEEDS = {
         "the opening words of newsgroup posts, with the newsgroup tree as their taxonomy",
     ),
     "load_clinc": Need(
-        "the CLINC150 corpus", "load_clinc", (datasets._CLINC_FILE, datasets._DOMAINS_FILE)
+        "the CLINC150 corpus",
+        "load_clinc",
+        (datasets._CLINC_FILE, datasets._DOMAINS_FILE),
+        stand_in_clinc,
+        "ten-word snippets of newsgroup posts, with a keyword as each one's intent (cut out of one "
+        "snippet in five) and the group as its domain",
     ),
     "load_nlupp": Need(
         "the NLU++ corpus",
@@ -83,7 +162,14 @@ NEEDS = {
         tuple(f"nlupp/{name}.json" for name in datasets._NLUPP_SHA256),
     ),
     "load_cebab": Need("the CEBaB reviews", "load_cebab", (datasets._CEBAB_FILE,)),
-    "minilm": Need("the MiniLM encoder", r"""["']minilm["']|\bEncoder\("""),
+    "minilm": Need(
+        "the MiniLM encoder",
+        r"""["']minilm["']|\bEncoder\(""",
+        (),
+        stand_in_minilm,
+        "a far weaker encoder under the same name: sums of word vectors, learned from the "
+        "newsgroup posts by latent semantic analysis",
+    ),
 }
 
 
@@ -136,14 +222,17 @@ def used(identities: dict[str, str], chapter: Path) -> dict[str, str]:
 
 
 def stand_ins(identities: dict[str, str]) -> list[str]:
-    """The loaders that must be replaced."""
+    """What must be replaced."""
     return [name for name, kind in identities.items() if kind == STAND_IN]
 
 
-def substitute(loaders: list[str]) -> None:
-    """Put stand-ins in their loaders' places."""
-    for loader in loaders:
-        setattr(datasets, loader, NEEDS[loader].stand_in)
+def substitute(names: list[str]) -> None:
+    """Put stand-ins in the places of loaders and of the encoder, in this process."""
+    for name in names:
+        if name == "minilm":
+            _replace_minilm()
+        else:
+            setattr(datasets, name, NEEDS[name].stand_in)
 
 
 def banner(identities: dict[str, str], ran: bool = True) -> str:
@@ -163,8 +252,8 @@ def banner(identities: dict[str, str], ran: bool = True) -> str:
         return ""
     title = "Built on stand-in data" if ran else "This page has not been run"
     lines.append(
-        "The outputs and the numbers come from the stand-in. **The prose describes the primary "
-        "corpus**, and its claims have not been checked against this run."
+        "The outputs and the numbers come from the stand-in. **The prose describes what it "
+        "stands in for**, and its claims have not been checked against this run."
         if ran
         else "The code has no outputs or figures here, and … stands where the text would quote a "
         "measured number. **The claims of the text have not been checked by this build.**"

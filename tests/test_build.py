@@ -182,9 +182,9 @@ def test_a_download_is_always_tried_and_may_be_required(tmp_path, monkeypatch):
         raise OSError("403")
 
     monkeypatch.setattr(datasets, "_locate", lambda name: tmp_path / name)
-    monkeypatch.setattr(datasets, "load_clinc", refuse)
-    paths = [chapter(tmp_path, "load_clinc()")]
-    assert corpora.choose(paths) == {"load_clinc": "missing"}
+    monkeypatch.setattr(datasets, "load_cebab", refuse)
+    paths = [chapter(tmp_path, "load_cebab()")]
+    assert corpora.choose(paths) == {"load_cebab": "missing"}
     monkeypatch.setenv("BOOK_REQUIRE_PRIMARY", "1")
     with pytest.raises(SystemExit, match=r"403\sBOOK_REQUIRE_PRIMARY"):
         corpora.choose(paths)

@@ -99,7 +99,7 @@ def test_a_bad_download_names_the_way_out_and_is_not_kept(server, tmp_path, load
 
 def test_only_the_build_falls_back_and_ci_refuses_to(server, monkeypatch, tmp_path):
     server.status, chapter = 403, tmp_path / "chapter.md"
-    chapter.write_text("```{code-cell}\nload_newsgroups(), load_amazon(), load_clinc()\n```\n")
+    chapter.write_text("```{code-cell}\nload_newsgroups(), load_amazon(), load_cebab()\n```\n")
     assert list(corpora.choose([chapter]).values()) == ["stand-in", "stand-in", "missing"]
     with pytest.raises(OSError, match=server.url):
         datasets.load_amazon()

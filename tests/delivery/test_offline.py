@@ -1,4 +1,4 @@
-"""A build on a machine that has neither the corpora nor the model hub, cut down to two chapters."""
+"""A build on a machine that has neither the corpora nor the model hub, cut down to a few pages."""
 
 import os
 import re
@@ -10,13 +10,31 @@ from pathlib import Path
 
 from booktools import BUILD, chapters, wheels
 
-KEPT = {"02-sparse-matrices": "Built on stand-in data", "14-names": "This page has not been run"}
+NOTICES = {
+    "02-sparse-matrices": "Built on stand-in data",
+    "14-names": "Built on stand-in data",
+    "15-decisions": "This page has not been run",
+}
+# Short code in the place of long chapters.
+CODE = {
+    "14-names": """
+from bayestext.datasets import load_clinc
+from bayestext.encoder import Encoder
+
+train, validation, test = load_clinc(out_of_scope=True)
+print("sizes", len(train), len(validation), len(test), *train[["parent", "child"]].nunique())
+car, engine, church = Encoder("minilm").encode(["my car", "its engine", "the church"])
+print("synonyms", car @ engine > car @ church + 0.1)
+""",
+    "15-decisions": "load_nlupp(), Encoder()",
+}
 
 
 def test_the_site_is_whole_and_says_what_it_lacks(source, tmp_path):
     for path in chapters.find(source):
-        if path.stem not in KEPT:
-            path.write_text(chapters.outline(path))
+        if path.stem != "02-sparse-matrices":
+            cell = f"\n```{{code-cell}}\n{CODE[path.stem]}\n```\n" if path.stem in CODE else ""
+            path.write_text(chapters.outline(path) + cell)
     for subset in ("train", "test"):  # all that such a machine can fetch
         wheels.newsgroup_table(subset)
     shutil.copytree(BUILD / "downloads", source / "_build" / "downloads")
@@ -38,10 +56,11 @@ def test_the_site_is_whole_and_says_what_it_lacks(source, tmp_path):
         assert strict.returncode and b"BOOK_REQUIRE_PRIMARY forbids" in strict.stderr
         subprocess.run(make, cwd=source, env=bare, check=True)
 
-    pages = {name: (source / f"_build/html/chapters/{name}.html").read_text() for name in KEPT}
-    for name, notice in KEPT.items():
+    pages = {name: (source / f"_build/html/chapters/{name}.html").read_text() for name in NOTICES}
+    for name, notice in NOTICES.items():
         assert notice in pages[name] and "{glue" not in pages[name]
-    stand_in, unrun = pages.values()
+    stand_in, encoded, unrun = pages.values()
     assert "pasted-text" in stand_in and "cell_output" in stand_in
-    assert "pasted-text" not in unrun and "cell_output" not in unrun
-    assert "get the CLINC150 corpus" in unrun and "get the MiniLM encoder" in unrun
+    assert "sizes 15100 3100 5500 10 150" in encoded and "synonyms True" in encoded
+    assert "get the CLINC150 corpus" in encoded and "a far weaker encoder" in encoded
+    assert "get the NLU++ corpus" in unrun and "cell_output" not in unrun
