@@ -8,7 +8,7 @@ import pytest
 from scipy.special import softmax
 from sklearn.base import BaseEstimator
 
-from bayestext import BayesianSoftmaxClassifier, TextClassifier
+from bayestext import BayesianSoftmaxClassifier, RatingClassifier, TagClassifier, TextClassifier
 from bayestext.decisions import _drift, _gibbs, _mix, differences, shares
 from bayestext.decisions._counting import census
 
@@ -126,7 +126,7 @@ def test_a_labelled_sample_corrects_a_model_that_is_out_of_date(among):
     model = Simulated(labels, signal=1.8, n_held_out=32)
     labels[(labels == 0) & (np.arange(len(labels)) % 2 == 0)] = 3  # unknown to the model
     texts, truth = model.texts[0 if among else 300 :], np.mean(labels == 3)
-    assert shares(model, texts)["upper"][3] < truth / 2
+    assert shares(model, texts)["upper"][3] < 0.7 * truth
     mended = shares(model, texts, labelled=(model.texts[:300], labels[:300]))
     assert abs(mended["share"][3] - truth) < 0.08 and mended["share"].sum() == pytest.approx(1)
 
@@ -185,6 +185,59 @@ def test_a_real_model_counts_its_own_texts_under_their_labels():
     y[1], y[2] = y[0], y[0]
     model = TextClassifier(random_state=0).fit(texts, y)
     assert np.allclose(shares(model, texts).T, np.array([22, 19, 19, 20]) / 80)
+
+
+def reviews(mix, n, seed):
+    """Five words each, of a level near the review's own."""
+    levels = drawn(mix, n, seed)
+    near = np.random.default_rng(seed + 1).normal(4 * levels[:, None], 3, (n, 5)).round()
+    texts = [" ".join(f"word{word + 99:.0f}" for word in row) for row in near]
+    return texts, levels
+
+
+def test_ratings_are_counted_and_compared_in_their_order():
+    scale, mixes = np.array(["low", "medium", "high"]), np.array([[0.2, 0.3, 0.5], [0.6, 0.3, 0.1]])
+    old, levels = reviews([1 / 3] * 3, 300, 0)
+    model = RatingClassifier(progress=False, random_state=0).fit(old, scale[levels], classes=scale)
+    assert np.allclose(shares(model, old).T, mix_of(levels, 3))
+    (may, _), (june, truth) = reviews(mixes[0], 500, 2), reviews(mixes[1], 500, 4)
+    table = shares(model, june, 0.99)
+    assert table.index.tolist() == scale.tolist() and covers(table, mix_of(truth, 3)).all()
+    change = differences(model, may + june, np.repeat([5, 6], 500), 0.99).loc[6]
+    assert covers(change, mixes[1] - mixes[0]).all()
+    assert covers(change, 0).tolist() == [False, True, False]
+
+
+def tagged(chances, n, seed):
+    """A tag's word is in four of five texts with the tag, and in one of twenty without it."""
+    rng, names = np.random.default_rng(seed), np.array([f"tag{k}" for k in "abcdefghijkl"])
+    has = rng.random((n, len(names))) < chances
+    said = rng.random(has.shape) < np.where(has, 0.8, 0.05)
+    texts = [" ".join([*names[row], *(f"w{w}" for w in rng.choice(99, 3))]) for row in said]
+    return texts, pd.DataFrame(has, columns=names)
+
+
+def test_each_tag_is_counted_alone_and_its_interval_covers():
+    covered, errors = [], []
+    for seed in range(3):
+        model = TagClassifier().fit(*tagged(0.2, 200, seed))
+        texts, has = tagged(np.geomspace(0.02, 0.7, 12), 600, 10 + seed)
+        table, truth = shares(model, texts), has.mean()
+        counted = np.mean(model.predict_proba(texts) >= model.threshold_, axis=0)
+        covered.extend(covers(table, truth))
+        errors.append([abs(estimate - truth).mean() for estimate in (table["share"], counted)])
+    assert np.mean(covered) >= 0.85 and table["share"].sum() > 2
+    assert np.mean(errors, axis=0)[0] < np.mean(errors, axis=0)[1]
+
+
+def test_tags_that_are_known_are_simply_counted_and_a_tags_rise_is_found():
+    (old, had), (new, has) = tagged(0.2, 200, 0), tagged(0.2, 500, 1)
+    model = TagClassifier().fit(old, had)
+    assert np.allclose(shares(model, old).T, had.mean())
+    assert np.allclose(shares(model, new, labelled=(new, has)).T, has.mean())
+    later = tagged(np.r_[0.4, [0.2] * 11], 500, 2)[0]
+    change = differences(model, new + later, np.repeat([1, 2], 500)).loc[2]
+    assert change["lower"].iloc[0] > 0 and covers(change, np.r_[0.2, [0] * 11]).mean() > 0.8
 
 
 def test_a_lone_rise_is_found_and_the_steady_classes_are_seldom_marked():

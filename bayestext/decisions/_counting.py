@@ -8,10 +8,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from sklearn.utils.validation import check_is_fitted
 
 from bayestext._support.checks import check_share
+from bayestext.classifier._tags import TagClassifier, read_tags
 from bayestext.decisions import _drift, _inputs
-from bayestext.decisions._mix import Texts, count
+from bayestext.decisions._mix import Texts, count, count_tags
 from bayestext.taxonomy import is_blank
 
 MOST_SHARES = 10_000  # groups times classes
@@ -41,7 +43,9 @@ def shares(
     Parameters
     ----------
     model
-        A fitted ``TextClassifier``.
+        A fitted ``TextClassifier``, ``RatingClassifier`` or ``TagClassifier``. Each tag is counted
+        alone, as a yes or a no, so those shares need not sum to one. Tags get no warning of
+        unlike texts.
     texts
         The texts to count.
     probability
@@ -59,8 +63,9 @@ def shares(
     -------
     table
         Indexed by class, or by group and class: the ``share``, and the interval's ``lower`` and
-        ``upper`` ends. The shares are posterior medians, nudged to sum to one. ``attrs`` holds the
-        sampler's worst ``r_hat`` and ``ess``, and whether the texts were ``unlike`` the model's.
+        ``upper`` ends. The shares are posterior medians, nudged to sum to one if they are of
+        classes. ``attrs`` holds the sampler's worst ``r_hat`` and ``ess``, and whether the texts
+        were ``unlike`` the model's.
 
     Raises
     ------
@@ -110,6 +115,7 @@ class Census:
     sizes: pd.Series  # (G,) the number of texts, indexed by group
     classes: pd.Index  # (K,)
     checks: dict[str, Any]
+    tags: bool = False  # if so, a text may count under several classes, or none
 
     def overall(self, probability: float | None) -> pd.DataFrame:
         """The shares of all the texts."""
@@ -143,7 +149,7 @@ class Census:
         else:
             tails = (1 - probability) / 2, (1 + probability) / 2
             middle, lower, upper = np.quantile(flat, [0.5, *tails], axis=0)
-            if name == "share":
+            if name == "share" and not self.tags:
                 middle = np.concatenate([_central_mix(group) for group in draws.swapaxes(0, 1)])
             ends = {"lower": np.minimum(lower, middle), "upper": np.maximum(upper, middle)}
             table = pd.DataFrame({name: middle} | ends, index)
@@ -160,11 +166,14 @@ def census(
     fewest_groups: int = 1,
 ) -> Census:
     """Run the sampler once, for the overall shares, the shares by group and the differences."""
-    classes, rows = _inputs.classes_of(model), _inputs.as_texts(texts, model)
+    if tags := isinstance(model, TagClassifier):
+        check_is_fitted(model)
+    classes = model._classes if tags else _inputs.classes_of(model)
+    rows = _inputs.as_texts(texts, model)
     if rows.empty:
         raise ValueError("There are no texts to count.")
     groups, sizes = read_groups(by, texts, len(rows), len(classes), fewest_groups)
-    sample, sample_labels = _read_sample(model, labelled)
+    sample, sample_labels = _read_sample(model, labelled, tags)
     held_out = model.held_out_.probabilities, model.held_out_.labels
     if not len(held_out[1]) + len(sample):
         message = (
@@ -182,11 +191,14 @@ def census(
     if hasattr(model, "_known_labels"):
         labels[:] = model._known_labels(rows.tolist())
     trained = labels >= 0
-    labels[places] = sample_labels
+    if tags:  # their numbers are of training rows, and -1 picks the added row
+        labels = np.vstack([held_out[1], np.full(len(classes), -1)])[labels].astype(np.int8)
+    if len(sample):
+        labels[places] = sample_labels
 
     batches = _inputs.in_batches(rows, len(classes))
     probabilities = np.vstack([model.predict_proba(batch).astype(np.float32) for batch in batches])
-    unlike = _drift.warn_if_unlike(
+    unlike = not tags and _drift.warn_if_unlike(
         _drift.familiarity(probabilities)[~trained],
         probabilities.argmax(axis=1)[~trained],
         _drift.familiarity(held_out[0]),
@@ -196,9 +208,10 @@ def census(
     )
     known = Texts(probabilities, groups.astype(np.intp), labels, trained)
     rng, pooled = np.random.default_rng(random_state), len(sizes) > 1
-    counts, mixes, checks = count(known, held_out, model.class_counts_, pooled, rng, model.progress)
-    counts, mixes = counts[:, : len(sizes)], mixes[:, : len(sizes)]
-    return Census(counts, mixes, sizes, classes.index, checks | {"unlike": unlike})
+    counter = count_tags if tags else count
+    found = counter(known, held_out, model.class_counts_, pooled, rng, model.progress)
+    counts, mixes = found.counts[:, : len(sizes)], found.mixes[:, : len(sizes)]
+    return Census(counts, mixes, sizes, classes.index, found.checks | {"unlike": unlike}, tags)
 
 
 def read_groups(
@@ -244,12 +257,15 @@ def _central_mix(draws: NDArray) -> NDArray:
     return np.array([np.interp(totals.mean(), totals, column) for column in ranked.T.copy()])
 
 
-def _read_sample(model: Any, labelled: Any) -> tuple[pd.Series, NDArray[np.intp]]:
+def _read_sample(model: Any, labelled: Any, tags: bool) -> tuple[pd.Series, NDArray]:
+    """The sample's texts (n,), and their class numbers (n,) or their tags (n, K)."""
     if labelled is None:
         return _inputs.as_texts([], model), np.zeros(0, np.intp)
     if not (isinstance(labelled, tuple | list) and len(labelled) == 2):
         raise TypeError("labelled must be a pair: (texts, y).")
     sample = _inputs.as_texts(labelled[0], model)
+    if tags:
+        return sample, read_tags(labelled[1], len(sample), model.classes_.tolist())[1]
     labels = _inputs.class_numbers(_inputs.classes_of(model), labelled[1], len(sample))
     if (labels < 0).any():
         raise ValueError(

@@ -31,7 +31,7 @@ EM_ROUNDS = 40
 
 CHAINS, DRAWS, WARM_UP = 4, 1000, 200  # the draws of a chain, and those of them that are dropped
 MOST_THINNING = 512
-WATCHED = 40  # the slowest shares, whose R-hat and ESS are worked out
+FEW_WATCHED = 5  # R-hat and ESS are worked out for so many slowest shares, and one in 100 more
 
 
 class Texts(NamedTuple):
@@ -39,7 +39,7 @@ class Texts(NamedTuple):
 
     probabilities: NDArray  # (N, K)
     groups: NDArray  # (N,) numbers from 0
-    labels: NDArray  # (N,) class numbers, or -1 if unknown
+    labels: NDArray  # (N,) class numbers, or for tags (N, K) zeros and ones; -1 if unknown
     trained: NDArray  # (N,) whether a label was fitted on; any other must be of a random sample
 
 
@@ -85,6 +85,32 @@ def count(
     centre = (usual + 1 / n_classes) / 2  # a training set's mix is only a hint
     data = arrange(counts, np.array(known), centre, weight + _by_branch(seen), table + seen, pooled)
     return sample(data, rng, progress)
+
+
+def count_tags(
+    texts: Texts,
+    held_out: tuple[NDArray, NDArray],
+    tag_counts: NDArray,
+    pooled: bool,
+    rng: np.random.Generator,
+    progress: bool = False,
+) -> Draws:
+    """``count`` each of K tags alone, as two classes: the texts without it, and those with it."""
+
+    def no_and_yes(yes: NDArray) -> NDArray:
+        return np.c_[1 - yes, yes].clip(1e-6, 1)
+
+    runs = []
+    with progress_bar("Sampling", total=len(tag_counts), show=progress) as bar:
+        for k, n_with in enumerate(tag_counts):
+            probabilities = no_and_yes(texts.probabilities[:, k])
+            one = texts._replace(probabilities=probabilities, labels=texts.labels[:, k])
+            held = no_and_yes(held_out[0][:, k]), held_out[1][:, k]
+            runs.append(count(one, held, np.array([len(held[1]) - n_with, n_with]), pooled, rng))
+            bar.update()
+    counts, mixes, checks = zip(*runs, strict=True)
+    worst = {"r_hat": max(c["r_hat"] for c in checks), "ess": min(c["ess"] for c in checks)}
+    return Draws(np.stack(counts, axis=2)[..., 1], np.stack(mixes, axis=2)[..., 1], worst)
 
 
 def file(probabilities: NDArray, usual: NDArray, sure: float) -> NDArray[np.intp]:
@@ -186,13 +212,10 @@ def _diagnose(tables: tuple[NDArray, ...], rng: np.random.Generator) -> dict[str
     """
     from arviz_stats.base import array_stats  # slow to import
 
-    slowest = []
-    for table in (*tables, tables[0].sum(axis=2)):
-        series = table.reshape(*table.shape[:2], -1)
-        means = series.reshape(8 * CHAINS, -1, series.shape[2]).mean(axis=1)
-        slowness = means.var(axis=0) / (series.var(axis=(0, 1)) + 1e-12)
-        slowest.append(series[..., np.argsort(-slowness)[:WATCHED]])
-    watched = np.concatenate(slowest, axis=2).T
+    series = np.dstack([t.reshape(*t.shape[:2], -1) for t in (*tables, tables[0].sum(axis=2))])
+    means = series.reshape(8 * CHAINS, -1, series.shape[2]).mean(axis=1)
+    slowness = means.var(axis=0) / (series.var(axis=(0, 1)) + 1e-12)
+    watched = series[..., np.argsort(-slowness)[: FEW_WATCHED + len(slowness) // 100]].T
     watched = watched + 1e-6 * rng.random(watched.shape)  # ranks need no ties
     axes = {"chain_axis": 2, "draw_axis": 1}
     r_hat, ess = array_stats.rhat(watched, **axes), array_stats.ess(watched, **axes)
