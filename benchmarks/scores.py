@@ -82,8 +82,8 @@ def rates_covered(table, labels, predicted):
     for rate, classes in {"precision": predicted, "recall": labels}.items():
         truth = right.groupby(classes).agg(["mean", "size"]).drop(-1, errors="ignore")
         truth = truth["mean"][truth["size"] >= LEAST_IN_CLASS]
-        lower, upper = (np.take(table[f"{rate}_{end}"], truth.index) for end in ("lower", "upper"))
-        covered.extend(truth.between(np.array(lower), np.array(upper)))
+        lower, upper = (np.array(table[f"{rate}_{end}"])[truth.index] for end in ("lower", "upper"))
+        covered.extend(truth.between(lower, upper))
     return np.mean(covered)
 
 
