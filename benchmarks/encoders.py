@@ -1,11 +1,10 @@
 """The encoders side by side: accuracy, speed and memory; their constants; and long texts.
 
-Set BAYESTEXT_EMBEDDINGS, or every run embeds its texts again, which takes about half an hour.
+Set BAYESTEXT_EMBEDDINGS, or every run embeds its texts again, which takes about ten minutes.
 """
 
 import os
 import re
-import resource
 import tempfile
 import warnings
 from pathlib import Path
@@ -21,7 +20,6 @@ from bayestext.datasets import _fetch, load_clinc, load_newsgroups
 from bayestext.encoder import MINILM, Encoder
 from bayestext.metrics import compare
 from benchmarks.courtesies import bury
-from benchmarks.few_labels import draw, ours
 from benchmarks.harness import SEEDS, isolated, report, spread, timed
 
 ENCODERS = ["minilm", "mpnet", "multilingual"]
@@ -65,7 +63,12 @@ def quantised(folder):
 
 
 def clinc_scores(encoder, size, seed, train, test):
-    probabilities, _ = ours(*draw(train, size, seed), test, train, seed, Encoder(encoder))
+    """With so many labels a class, and 4,000 other training texts unlabelled."""
+    labelled, levels = train.groupby("child").sample(size, random_state=seed), ["parent", "child"]
+    pool = train.drop(labelled.index)["text"].sample(4000, random_state=seed)
+    model = TextClassifier(encoder, progress=False, random_state=seed)
+    model.fit(labelled["text"], labelled[levels], train[levels].drop_duplicates(), pool)
+    probabilities = pd.DataFrame(model.predict_proba(test["text"]), columns=model.classes_[:, 1])
     return compare({"": probabilities}, test["child"]).iloc[0]
 
 
@@ -75,12 +78,12 @@ def english():
     with tempfile.TemporaryDirectory() as folder:
         encoders = {name: name for name in ENCODERS} | {"minilm, 8 bits": quantised(folder)}
         for name, encoder in encoders.items():
-            row = {"encoder": name}
+            row, errors = {"encoder": name}, []
             for size in [0, 1, 5]:
                 runs = pd.DataFrame([clinc_scores(encoder, size, s, train, test) for s in SEEDS])
-                row[f"{size} labels"] = spread(runs["accuracy"])
-                row[f"ECE, {size}"] = f"{runs['ece'].mean():.3f}"
-            rows.append(row)
+                row[f"{size} a class"] = spread(runs["accuracy"])
+                errors.append(f"{runs['ece'].mean():.2f}")
+            rows.append(row | {"ECE at 0, 1, 5": ", ".join(errors)})
     report("encoders-english", rows)
 
 
@@ -118,10 +121,12 @@ def costs_of(model):
     texts, encoder = load_clinc()[0]["text"].sample(500, random_state=0).tolist(), Encoder(model)
     _, opening = timed(encoder.encode, ["This opens the model."], progress=False)
     _, seconds = timed(encoder.encode, texts, progress=False)
+    # Unlike getrusage, this does not count the memory of the process that started this one.
+    peak = int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0])
     return {
         "seconds to open": f"{opening:.1f}",
         "requests a second": f"{len(texts) / seconds:.0f}",
-        "peak memory (GB)": f"{resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6:.2f}",
+        "peak memory (GB)": f"{peak * 1024 / 1e9:.2f}",
     }
 
 
@@ -165,11 +170,11 @@ def start_against_whole(labelled, test, classes, seed):
 def long_texts():
     warnings.filterwarnings("ignore", "The encoder reads the first")
     train, test = load_newsgroups(None, remove=("headers", "footers", "quotes"))
-    train = train[train["text"].str.len().between(250, 6000)]
-    train = train.groupby("label").sample(35, random_state=0)
+    train = train[train["text"].str.len().between(250, 3000)]
+    train = train.groupby("label").sample(20, random_state=0)
     words, groups = test["text"].str.split().str.len(), sorted(set(test["label"]))
     cases = {}
-    for least, most in [(50, 200), (200, 2000)]:
+    for least, most in [(50, 200), (200, 1000)]:
         posts = test[words.between(least, most, "left")].sample(300, random_state=0)
         cases[f"posts of {least} to {most:,} words"] = [(train, posts, groups)] * len(SEEDS)
 
@@ -184,7 +189,7 @@ def long_texts():
 
     rows = []
     for name, splits in cases.items():
-        for size in [0, 5, 35] if name.startswith("posts") else [0, 5]:
+        for size in [0, 5, 20] if name.startswith("posts") else [0, 5]:
             runs = [
                 start_against_whole(known.groupby("label").sample(size, random_state=s), *rest, s)
                 for s, (known, *rest) in zip(SEEDS, splits, strict=True)

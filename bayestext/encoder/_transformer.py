@@ -2,7 +2,7 @@
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import ndtr, softmax
+from scipy.special import softmax
 
 Vectors = NDArray[np.float32]  # (N, T, D): for each of N texts, a vector for each of T tokens
 
@@ -12,6 +12,12 @@ BERT = "self.query", "self.key", "self.value", "output.dense", "output.LayerNorm
 MPNET = "attn.q", "attn.k", "attn.v", "attn.o", "LayerNorm"
 # MPNet learns one bias for each band of distances between two tokens. The bands start here.
 BANDS = [0, 1, 2, 3, 4, 5, 6, 7, 8, 12, 16, 23, 32, 46, 64, 91]
+
+
+def normal_cdf(x: NDArray[np.float32]) -> NDArray[np.float32]:
+    """A fit to SciPy's ``ndtr``, within 0.0001. That would take a third of a model's time."""
+    square = np.minimum(x * x, 36)
+    return 0.5 + 0.5 * np.tanh(x * (0.7974578 + square * (0.03705103 - 0.0003588674 * square)))
 
 
 def token_vectors(weights: dict[str, NDArray], ids: NDArray[np.integer]) -> Vectors:
@@ -46,6 +52,7 @@ def token_vectors(weights: dict[str, NDArray], ids: NDArray[np.integer]) -> Vect
         attention = softmax(q @ k.mT / q.shape[-1] ** 0.5 + bias, axis=-1)
         x = standardise(norm, x + linear(output, (attention @ v).swapaxes(1, 2)))
         wide = linear(f"{layer}.intermediate.dense", x)
-        wide *= ndtr(wide)  # the activation, GELU
+        for text in wide:  # one text's numbers stay in the processor's cache
+            text *= normal_cdf(text)  # the activation, GELU
         x = standardise(f"{layer}.output.LayerNorm", x + linear(f"{layer}.output.dense", wide))
     return x
