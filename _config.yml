@@ -38,7 +38,7 @@ sphinx:
     copybutton_exclude: .linenos, .viewcode-back, .copy-helper
     copybutton_prompt_is_regexp: true
     copybutton_prompt_text: '>>> |\.\.\.(?: |$)'
-    copybutton_selector: div.highlight pre:not(.cell_output *)
+    copybutton_selector: div.highlight pre:not(.cell_output *, .printed *)
     html_css_files: [book.css]
     html_favicon: booktools/static/favicon.svg
     html_js_files: [book.js]
@@ -47,7 +47,7 @@ sphinx:
     html_theme_options:
       navbar_persistent: []
     mathjax_path: ../tex-svg-full.js
-    myst_heading_anchors: 2
+    myst_heading_anchors: 3
     napoleon_use_ivar: true
     napoleon_use_param: false
     napoleon_use_rtype: false

@@ -34,6 +34,7 @@ parts:
       - file: chapters/16-counting
   - caption: Reference
     chapters:
+      - file: reference/start
       - file: reference/running
       - file: reference/command-line
       - file: reference/benchmarks

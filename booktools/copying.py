@@ -31,6 +31,15 @@ def _used(statement: ast.stmt) -> set[str]:
     return {node.id for tree in trees for node in ast.walk(tree) if isinstance(node, ast.Name)}
 
 
+def _imports(body: list[ast.stmt], needed: set[str]) -> list[str]:
+    """A module's imports, cut down to these names."""
+    imports = []
+    for one in (one for one in body if isinstance(one, Import)):
+        one.names = [a for a in one.names if (a.asname or a.name).partition(".")[0] in needed]
+        imports += [ast.unparse(one)] if one.names else []
+    return imports
+
+
 def standalone(source: str, name: str) -> str | None:
     """One function of a module, below the imports, constants and siblings that it uses.
 
@@ -43,11 +52,7 @@ def standalone(source: str, name: str) -> str | None:
     while more := [one for one in body if _bound(one) & needed and one not in kept]:
         kept += more
         needed.update(*map(_used, more))
-    imports = []
-    for one in (one for one in body if isinstance(one, Import)):
-        one.names = [a for a in one.names if (a.asname or a.name).partition(".")[0] in needed]
-        imports += [ast.unparse(one)] if one.names else []
-    parts = ["\n".join(imports)]
+    parts = ["\n".join(_imports(body, needed))]
     for statement in sorted(kept, key=body.index):
         first = min(node.lineno for node in [statement, *getattr(statement, "decorator_list", [])])
         parts.append("\n".join(lines[first - 1 : statement.end_lineno]))
@@ -62,6 +67,23 @@ def _button(module: str, name: str) -> str:
         f'<button type="button" class="copy-helper" data-clipboard-text="{html.escape(code)}" '
         f'aria-label="Copy {name} with its imports">Copy</button>'
     )
+
+
+def import_in_examples(app: Any, kind: str, name: str, item: Any, _: Any, lines: list[str]) -> None:
+    """Begin a docstring's examples with the imports that its module gives them in the tests."""
+    if not (examples := doctest.DocTestParser().get_examples("\n".join(lines))):
+        return
+    statements = [one for example in examples for one in ast.parse(example.source).body]
+    needed = set().union(*map(_used, statements)) - set().union(*map(_bound, statements))
+    module = inspect.getmodule(item)
+    assert module is not None
+    imports = _imports(ast.parse(inspect.getsource(module)).body, needed)
+    own = [one for one in sorted(needed) if inspect.getmodule(vars(module).get(one)) is module]
+    if own:
+        home = name.rsplit(".", 2 if kind == "method" else 1)[0]  # the public one
+        imports.append(f"from {home} import {', '.join(own)}")
+    first = examples[0]
+    lines[first.lineno : first.lineno] = [f"{' ' * first.indent}>>> {line}" for line in imports]
 
 
 def finish_api_page(body: str) -> str:

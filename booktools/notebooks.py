@@ -61,6 +61,14 @@ def _quoted(found: re.Match) -> str:
     return "\n".join(f"> {line}" for line in [f"**{title}**", "", *found[3].strip().split("\n")])
 
 
+def _named_page(found: re.Match) -> str:
+    """A downloaded notebook has no reference page beside it to link to."""
+    title = (ROOT / found[2]).read_text("utf-8").partition("\n")[0].removeprefix("# ")
+    if title.lower().removeprefix("the ") in found[1].lower():
+        return f"{found[1]} (on the book's site)"
+    return f"{found[1]} (the book's page *{title}*)"
+
+
 def plain_markdown(source: str, exercises: Iterator[str]) -> str:
     """Rewrite the MyST that the chapters use. A glued number is left as ``«name:format»``."""
     notice = (
@@ -75,6 +83,8 @@ def plain_markdown(source: str, exercises: Iterator[str]) -> str:
         (r"^:::\{exercise\}(.*)", lambda found: f"### Exercise {next(exercises)}{found[1]}\n"),
         (r"^:::\{solution(-start)?\}.*", "#### Solution\n"),
         (r"^(:::.*|:(label|class): .*|\([\w-]+\)=)$\n?", ""),
+        (r"\[([^][]+)\]\(\.\./([\w/-]+\.md)(#[\w-]*)?\)", _named_page),
+        (r'<a href="\.\./[^"]+"[^>]*>(.*?)</a>', r"\1 (on the book's site)"),
         (r"\]\((\d\d-[\w-]+)\.md(#[\w-]*)?\)", r"](\1.ipynb)"),
     ]
     for pattern, replacement in rules:

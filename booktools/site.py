@@ -9,7 +9,17 @@ from jupyter_cache.base import CacheBundleIn
 from sphinx.application import Sphinx
 from sphinx.config import Config
 
-from booktools import chapters, copying, corpora, pages, repository, schedule, search, wheels
+from booktools import (
+    chapters,
+    copying,
+    corpora,
+    example,
+    pages,
+    repository,
+    schedule,
+    search,
+    wheels,
+)
 from booktools.notebooks import write_notebook
 
 # A source page whose module has become a package keeps its address, and leads to the new one.
@@ -61,6 +71,9 @@ class Book:
             bundle = CacheBundleIn(pages.with_outputs(source[0], run), name)
             cache = get_cache(app.config.nb_execution_cache_path)
             cache.cache_notebook_bundle(bundle, check_validity=False, overwrite=True)
+        elif name == example.PAGE and not app.config.book_preview:
+            identity = app.config.book_corpora[example.LOADER]
+            source[0] = example.run_page(source[0], Path(app.outdir, "_static"), identity)
         elif address := repository.address():
             clone = (
                 f"Or clone it with `git clone {address} {repository.ARCHIVE}`, and go on from `cd`."
@@ -115,6 +128,7 @@ def setup(app: Sphinx) -> dict:
     app.connect("config-inited", book.run_chapters)
     app.connect("builder-inited", book.start)
     app.connect("source-read", book.read_page)
+    app.connect("autodoc-process-docstring", copying.import_in_examples)
     app.connect("html-page-context", book.name_notebook, priority=100)
     app.connect("html-page-context", book.write_page, priority=900)
     app.connect("html-collect-pages", search.promote_main_pages)

@@ -77,7 +77,8 @@ def test_the_micro_f1_of_train_covers_that_on_new_texts(run):
     model, new = TagClassifier.load("tags"), tagged(1500, 1, 0.2)
     truth, scores = model.score(new["text"], as_lists(new["label"])), Scores.of(model)
     assert scores.accuracy.lower < truth < scores.accuracy.upper < scores.accuracy.lower + 0.15
-    table = evaluate(model, new["text"], as_lists(new["label"]))
+    with pytest.warns(UserWarning, match="near copies of training texts"):
+        table = evaluate(model, new["text"], as_lists(new["label"]))
     assert table.attrs["accuracy"].value == pytest.approx(truth, abs=0.005)
     assert table["recall"].between(0.7, 0.9).all()  # a fifth of the tags leave no trace
     out = run("train tags.csv --tags ; --test new-tags.csv -o tested")[1]
@@ -104,7 +105,7 @@ def test_predict_gives_tags_and_expected_ratings(run):
     table = read(run("predict ratings few.csv --top 2")[1])
     assert table["predicted label"].tolist() == ["low", "high"]
     assert table["expected rating"].round().tolist() == [1, 3]
-    assert (table["expected at least"] < table["expected at most"]).all()
+    assert table["expected rating"].between(*table.iloc[:, -4:-2].to_numpy().T).all()
 
 
 def write_json_lines(table, path):
@@ -125,16 +126,17 @@ def write_fasttext(table, path):
         (write_fasttext, "label"),
         (lambda table, path: table.assign(label=as_lists(table["label"])).to_csv(path), "label"),
         (lambda table, path: table.assign(label=table["label"] + ";;").to_csv(path), "label"),
-        (lambda t, path: t.join(t["label"].str.split(";", expand=True)).to_csv(path), "0 1 2"),
+        (lambda t, path: t.join(t["label"].str.split(";", expand=True)).to_csv(path), "0 1"),
         (lambda t, path: t.join(t["label"].str.get_dummies("; ")).to_csv(path), " ".join(CUES)),
     ],
 )
 def test_tags_are_the_same_however_they_are_written(run, folder, write, labels):
     table = tagged(25, 0)
+    assert table["label"].str.count(";").max() == 1
     write(table, folder / "written.txt")
     assert run(f"train written.txt --tags ; --labels {labels} -o written")[0] == 0
     model = TagClassifier.load("written")
-    counts = table["label"].str.get_dummies("; ").sum().to_dict()
+    counts = {tag: table["label"].str.contains(tag).sum() for tag in CUES}
     assert dict(zip(model.classes_, model.class_counts_, strict=True)) == counts
     if write in (write_json_lines, write_fasttext):
         assert "train with --tags ;" in run("train written.txt -o written")[2]
@@ -170,7 +172,8 @@ def test_numbers_need_no_scale_and_spellings_are_one_level(run):
     table = rated(25, 4)
     numbers = table["label"].map({"low": "-1", "medium": "2", "high": "10"})
     table.assign(label=numbers.where(table.index < 20, numbers + ".0")).to_csv("numbers.csv")
-    assert run("train --ordered numbers.csv -o numbers")[::2] == (0, "")
+    status, _, error = run("train --ordered numbers.csv -o numbers")
+    assert status == 0 and "warning" not in error
     assert RatingClassifier.load("numbers").classes_.tolist() == ["-1", "2", "10"]
     table.assign(label=table["label"].str.title()).to_csv("capitals.csv")
     assert run("train capitals.csv --ordered none low medium high -o capitals")[0] == 0

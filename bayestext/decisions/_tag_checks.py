@@ -25,10 +25,11 @@ def cross_validate_tags(
 
     def answers(folds: list[Fold]) -> NDArray[np.bool_]:
         given = np.zeros((len(y), len(tags) + 1), bool)
-        for seen, held in progress_bar("Folds", folds, show=model.progress):
-            if any(y[seen]) or "classes" in fit_params:
-                fitted = refit(model, texts, y, seen, **fit_params)
-                given[held] = tag_matrix(fitted.predict([texts[row] for row in held]), tags)
+        for fold in progress_bar("Folds", folds, show=model.progress):
+            if any(y[fold.seen]) or "classes" in fit_params:
+                fitted = refit(model, texts, y, fold.seen, **fit_params)
+                held = [texts[row] for row in fold.held]
+                given[fold.held] = tag_matrix(fitted.predict(held), tags)
         return given[plan.judged]
 
     has, full, half = tag_matrix(y[plan.judged], tags), answers(plan.folds), answers(plan.halves)

@@ -83,12 +83,18 @@ function tidyExcerpts() {
   };
 }
 
+// Sphinx drops the dashes of a flag, and looks for its words. Its manual is to come first.
+function rankFlags() {
+  if (!/(^|\s)--\w/.test(new URLSearchParams(location.search).get("q") ?? "")) return;
+  Scorer.score = ([page, , , , score]) => score + (page.endsWith("command-line") ? 100 : 0);
+}
+
 document.addEventListener("DOMContentLoaded", () => {
   letSwipesScroll();
   markWideContent();
   closeDrawersOnChoice();
   copyHelpers();
-  if (typeof Search !== "undefined") tidyExcerpts();
+  if (typeof Search !== "undefined") [tidyExcerpts, rankFlags].forEach((step) => step());
   // Without this, a browser may show the notebook as text.
   document.querySelector(".btn-download-notebook-button")?.setAttribute("download", "");
 });

@@ -2,10 +2,12 @@
 "use strict";
 
 (() => {
+  if (!window.DEMO_MODEL) return; // the page's own notice then stays
   const { classes, words, idf, means, steps, codes, zero, intercepts } = window.DEMO_MODEL;
   const columns = new Map(words.map((word, column) => [word, column]));
   const WORDS_SHOWN = 10;
   const LONG_TEXT = 100; // words
+  const PROBABLE = 80; // per cent, as the page says
 
   const sum = (values) => values.reduce((total, value) => total + value, 0);
 
@@ -87,19 +89,21 @@
     const track = element("span", `demo-track demo-class-${k}`, band, dot);
     track.ariaHidden = "true";
     const heading = Object.assign(element("th", "", name), { scope: "row" });
-    const interval = element("span", "demo-interval", `${format(lower)} to ${format(upper)}`);
+    const ends = [...new Set([lower, upper].map(format))];
+    const interval = element("span", "demo-interval", ends.length > 1 ? ends.join(" to ") : "");
     const figures = element("span", "demo-figures", element("b", "", format(mean)), " ", interval);
     return element("tr", "", heading, element("td", "", track, figures));
   }
 
-  function verdict(text, { probabilities, winner, rival, pulls, length }) {
+  function verdict(text, { probabilities, winner, pulls, length }) {
     if (!text.trim()) return "Type a sentence, or choose an example.";
     if (!pulls.length) return "The model knows none of these words, so it has nothing to go on.";
     const { mean, lower, upper } = probabilities[winner];
-    const clear = lower > probabilities[rival].upper;
+    const word = Math.round(100 * mean) >= PROBABLE ? "Probably" : "Not sure. It leans to";
+    const [from, to] = [lower, upper].map(percent);
     return (
-      `${clear ? "Probably" : "Not sure. It leans to"} ${classes[winner]}: ${percent(mean)}, ` +
-      `with a 90% interval from ${percent(lower)} to ${percent(upper)}.` +
+      `${word} ${classes[winner]}: ${percent(mean)}` +
+      (from === to ? "." : `, with a 90% interval from ${from} to ${to}.`) +
       (length > LONG_TEXT ? " It learned from short passages, and is untested on one this long." : "")
     );
   }
@@ -122,7 +126,7 @@
       const reach = Math.max(1, ...shown.flatMap(({ lower, upper }) => [-lower, upper]));
       part("pull").textContent =
         `${pulls.length > WORDS_SHOWN ? `The ${WORDS_SHOWN} strongest words'` : "Each word's"} ` +
-        `pull on the log-odds: minus for ${classes[rival]}, plus for ${classes[winner]}`;
+        `pull: minus for ${classes[rival]}, plus for ${classes[winner]}`;
       part("words").replaceChildren(
         ...shown.map((pull) =>
           row(pull.word, pull, [-reach, reach], signed, pull.mean > 0 ? winner : rival),
@@ -146,6 +150,9 @@
         show();
       });
     }
+    // After Back, the browser puts the reader's text in the box again, with no input event.
+    window.addEventListener("pageshow", () => setTimeout(show));
+    part("missing").hidden = true;
     part("live").hidden = false;
     show();
   }
