@@ -2,7 +2,6 @@
 
 import warnings
 from functools import cache
-from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -11,21 +10,35 @@ from bayestext import TextClassifier
 from bayestext.cli._commands import ENOUGH_HELD_OUT
 from bayestext.cli._inputs import Rows
 from bayestext.cli._judging import judge
-from bayestext.datasets import load_amazon, load_clinc
+from bayestext.datasets import load_amazon, load_cebab, load_clinc, load_newsgroups
 from bayestext.decisions import evaluate, suggest
 from benchmarks.harness import report
 
-CORPORA = ("CLINC150", "Amazon")
 MODELS = {"words": None, "encoder": "minilm"}
+CASES = [
+    *[(corpus, name) for corpus in ("CLINC150", "Amazon") for name in MODELS],
+    ("newsgroups", "words"),
+    ("CEBaB", "words"),
+]
 LEVELS = ["parent", "child"]
-MOST_NEW = 4000  # texts, on which the truth is measured
-LEAST_IN_CLASS = 20  # of them, for a class's true rate
+TESTED = 300  # texts, for evaluate
+LEAST_IN_CLASS = 20  # of the new texts, for a class's true rate
 
 
 @cache
 def texts_of(corpus):
-    whole = load_clinc()[0] if corpus == "CLINC150" else load_amazon()
-    return whole.drop_duplicates("text").reset_index(drop=True).assign(picked="")
+    if corpus == "newsgroups":  # the subject lines of all twenty
+        posts = pd.concat(load_newsgroups(None))
+        subjects = posts["text"].str.extract(r"(?m)^Subject: (?:Re: )*(.+)")[0]
+        parents = posts["label"].str.split(".").str[0]
+        whole = pd.DataFrame({"text": subjects, "parent": parents, "child": posts["label"]})
+    elif corpus == "CEBaB":  # the stars, as five plain classes
+        reviews = pd.concat(load_cebab()).dropna(subset="stars")
+        whole = reviews[["text"]].assign(parent="stars", child=reviews["stars"].astype(str))
+    else:
+        whole = load_clinc()[0] if corpus == "CLINC150" else load_amazon()
+    whole = whole.dropna(subset=["text", *LEVELS]).drop_duplicates("text")
+    return whole.reset_index(drop=True).assign(picked="")
 
 
 def fit(name, rows, extras):
@@ -45,7 +58,7 @@ def with_copies(pool, name, rng):
 
 
 def with_names_and_pool(pool, name, rng):
-    extras = {"classes": pool[LEVELS].drop_duplicates(), "unlabelled": pool["text"][:800]}
+    extras = {"classes": pool[LEVELS].drop_duplicates(), "unlabelled": pool["text"][:600]}
     return pool[:120], pool[:240], extras
 
 
@@ -57,7 +70,7 @@ def by_quota(pool, name, rng):
 def by_suggest(pool, name, rng):
     def after(rows, batches):
         for n in batches:
-            batch = suggest(fit(name, rows, {}), pool["text"][:2500], n, random_state=rng)
+            batch = suggest(fit(name, rows, {}), pool["text"][:2000], n, random_state=rng)
             rows = pd.concat([rows, pool.loc[batch.index].assign(picked=batch["picked"])])
         return rows
 
@@ -65,14 +78,14 @@ def by_suggest(pool, name, rng):
     return rows, after(rows, [400]), {}
 
 
-SETTINGS = {  # and the number of runs
-    "120 random rows": (at_random(120), 15),
-    "300 random rows": (at_random(300), 10),
-    "120, each three times": (with_copies, 6),
-    "120, with names and a pool": (with_names_and_pool, 5),
-    "100, then suggest, thrice 100": (by_suggest, 10),
-    "4 of each class": (by_quota, 5),
-    "1,500 random rows": (at_random(1500), 5),
+SETTINGS = {  # and the number of runs in each case
+    "120 random rows": (at_random(120), 8),
+    "300 random rows": (at_random(300), 6),
+    "120, each three times": (with_copies, 5),
+    "120, with names and a pool": (with_names_and_pool, 3),
+    "100, then suggest, thrice 100": (by_suggest, 6),
+    "4 of each class": (by_quota, 2),
+    "1,000 random rows": (at_random(1000), 4),
 }
 
 
@@ -87,19 +100,26 @@ def rates_covered(table, labels, predicted):
     return np.mean(covered)
 
 
-def run(setting, corpus, name, seed):
+def tried(setting, corpus, name, seed):
+    """A model's rows and arguments, and what it does on texts that it has not seen."""
     rng = np.random.default_rng(seed)
     pool = texts_of(corpus).sample(frac=1, random_state=rng)
     rows, twice, extras = SETTINGS[setting][0](pool, name, rng)
-    model, new = fit(name, rows, extras), pool.drop(twice.index)[-MOST_NEW:]
-    given = Rows(rows["text"], rows[LEVELS], rows["picked"].to_numpy())
-    scores = judge(model, given, extras, seed, ENOUGH_HELD_OUT)[0]
-
+    model, others = fit(name, rows, extras), pool.drop(twice.index)[::-1]
+    test, new = others[:TESTED], others[TESTED:][: max(2500, 8 * len(rows))]
     labels = model._classes.numbers(new[LEVELS], len(new))
     predicted = model.predict_proba(new["text"]).argmax(axis=1)
+    then = fit(name, twice, extras).score(new["text"][:2500], new[LEVELS][:2500])
+    gained = then - np.mean((labels == predicted)[:2500])
+    return rows, extras, labels, predicted, gained, evaluate(model, test["text"], test[LEVELS])
+
+
+def run(setting, corpus, name, seed):
+    rows, extras, labels, predicted, gained, tested = tried(setting, corpus, name, seed)
+    model = TextClassifier(MODELS[name], progress=False, random_state=0)
+    given = Rows(rows["text"], rows[LEVELS], rows["picked"].to_numpy())
+    scores = judge(model, given, extras, seed, ENOUGH_HELD_OUT)[0]
     truth = np.mean(labels == predicted)
-    gained = fit(name, twice, extras).score(new["text"], new[LEVELS]) - truth
-    tested = evaluate(model, new["text"][:500], new[LEVELS][:500])
     accuracy, gain = scores.accuracy, scores.gain
     return {
         "truth": truth,
@@ -128,14 +148,15 @@ def summary(runs):
 
 
 def main():
+    # Each run has a seed, and so rows, of its own: the runs of a setting are independent.
     cases = [
-        (setting, corpus, name, seed)
-        for setting, corpus, name in product(SETTINGS, CORPORA, MODELS)
-        for seed in range(SETTINGS[setting][1])
+        (setting, *case, 1000 * repeat + 10 * i + j)
+        for i, (setting, (_, repeats)) in enumerate(SETTINGS.items())
+        for j, case in enumerate(CASES)
+        for repeat in range(repeats)
     ]
-    # Each run has rows of its own, so that the runs of a setting are independent.
     with warnings.catch_warnings(action="ignore", category=UserWarning):
-        runs = [run(*case[:3], seed) for seed, case in enumerate(cases)]
+        runs = [run(*case) for case in cases]
     runs = pd.DataFrame(runs, pd.MultiIndex.from_tuples(cases))
     settings = runs.groupby(level=0, sort=False)
     report("scores", [{"rows": setting} | summary(part) for setting, part in settings])
