@@ -6,6 +6,7 @@ import io
 import itertools
 import json
 import math
+import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Real
@@ -54,8 +55,24 @@ def use_style() -> list[str]:
             "legend.frameon": False,
         }
     )
-    pd.options.display.float_format = lambda x: f"{x:,.0f}" if abs(x) >= 100 else f"{x:.3f}"
+    pd.options.display.float_format = lambda x: _number_format(pd.Series([x]))(x)
+    if shell := "IPython" in sys.modules and sys.modules["IPython"].get_ipython():
+        shell.display_formatter.formatters["text/html"].for_type(pd.DataFrame, _table_html)
     return COLOURS
+
+
+def _number_format(column: pd.Series) -> Callable[[float], str]:
+    """One format for all of a column: three decimals, or fewer if it reaches the hundreds."""
+    sizes = column.abs()
+    if not (sizes >= 100).any():
+        return "{:z.3f}".format
+    return "{:z,.1f}".format if (sizes < 10).any() else "{:z,.0f}".format
+
+
+def _table_html(table: pd.DataFrame) -> str:
+    formats = [_number_format(c) if c.dtype.kind == "f" else None for _, c in table.items()]
+    rows, columns = pd.options.display.max_rows, pd.options.display.max_columns
+    return table.to_html(formatters=formats, max_rows=rows, max_cols=columns, notebook=True)
 
 
 def _for_matplotlib(label: object) -> str:

@@ -1,12 +1,15 @@
 import base64
 import io
 import json
+import re
 from html.parser import HTMLParser
+from types import SimpleNamespace
 
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import pytest
+from IPython.core.formatters import DisplayFormatter
 
 from bayestext.plots import (
     Slider,
@@ -15,6 +18,7 @@ from bayestext.plots import (
     plot_reliability,
     plot_sliders,
     plot_words,
+    use_style,
 )
 
 plt.switch_backend("agg")
@@ -115,3 +119,15 @@ def test_bad_sliders_are_refused(values, message):
 def test_draw_must_return_its_figure():
     with pytest.raises(TypeError, match="must return a Matplotlib figure"):
         plot_sliders(lambda red: None, "Nothing.", red=[1])
+
+
+def test_a_column_of_a_notebooks_table_has_one_format_and_no_negative_zero(monkeypatch):
+    shell = SimpleNamespace(display_formatter=DisplayFormatter())
+    monkeypatch.setattr("IPython.get_ipython", lambda: shell)
+    columns = {"ess": [2386.2, 14.153], "ms": [120, 0.42], "gap": [-1e-9, np.nan], "n": [1, 2]}
+    with plt.rc_context(), pd.option_context("display.float_format", None):
+        use_style()
+        shown, _ = shell.display_formatter.format(pd.DataFrame(columns).assign(label="<b>"))
+    cells = re.findall("<td>(.*)</td>", shown["text/html"])
+    assert cells[:5] == ["2,386", "120.0", "0.000", "1", "&lt;b&gt;"]
+    assert cells[5:9] == ["14", "0.4", "NaN", "2"]
