@@ -46,7 +46,8 @@ class BayesianSoftmaxClassifier(LabelledClassifier, BaseEstimator):
 
         "nuts" samples the exact posterior, learns the prior's scales, and takes X as it is. Its
         probabilities are underconfident when there are far more words than rows: on long
-        documents, and on a few short texts a class. Then use "fast".
+        documents, and on a few short texts a class. Then use "fast". Despite the name, it runs the
+        package's own Hamiltonian Monte Carlo, as ``sample_posterior`` does, and not NUTS.
     parents
         The tree, if y holds plain labels: a mapping from each label to its parent, or to a tuple
         of its ancestors, top first. Use this and not paths with scikit-learn's cross-validation,
