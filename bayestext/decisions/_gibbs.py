@@ -222,6 +222,10 @@ def _reshare(data: Data, state: State, rng: Generator) -> None:
             tilt[branch] = common + rng.standard_gamma(data.extra[branch]) / state.by_branch[branch]
     for c in range(len(data.counts)):
         pairs = range(data.starts[c], data.starts[c + 1])
+        was, now = state.inflow[c], state.group_work
+        _add_inflow(pairs, data.label, flow, state.factor, was)
+        if len(pairs) == 1 or data.counts[c].sum() < 2 * len(pairs):  # dealing does as well
+            continue
         total = drawn = evidence = before = after = 0.0
         for pair in pairs:
             new[pair] = _gamma(data.evidence[pair], rng) / tilt[data.branch[pair]]
@@ -232,8 +236,6 @@ def _reshare(data: Data, state: State, rng: Generator) -> None:
             before += tilt[data.branch[pair]] * flow[pair]
             after += tilt[data.branch[pair]] * new[pair]
         log_ratio = evidence * log(after / before) - (after - before)
-        was, now = state.inflow[c], state.group_work
-        _add_inflow(pairs, data.label, flow, state.factor, was)
         _add_inflow(pairs, data.label, new, state.factor, now)
         for g in range(n_groups if data.pooled else 0):
             log_ratio -= state.volume[0, g] * (now[g] - was[g])

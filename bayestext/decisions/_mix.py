@@ -5,6 +5,7 @@ which a class's texts land in the cells are unknown, and are the same in every g
 builds their prior, and runs the chains of ``_gibbs`` until they agree.
 """
 
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -29,7 +30,8 @@ RARE_RATE, FEW_TEXTS = 0.01, 0.3  # an error that is expected less than both is 
 ENOUGH_TEXTS = 10_000  # to learn what errors the model expects
 EM_ROUNDS = 40
 
-CHAINS, DRAWS, WARM_UP = 4, 1000, 200  # the draws of a chain, and those of them that are dropped
+CHAINS, DRAWS, STEP = 4, 1000, 50  # a chain's draws, and those between two ticks of the bar
+STOPS = [600, 700, 850, DRAWS]  # where a run may end. Its first fifth is dropped as warm-up
 MOST_THINNING = 512
 FEW_WATCHED = 5  # R-hat and ESS are worked out for so many slowest shares, and one in 100 more
 
@@ -108,9 +110,11 @@ def count_tags(
             held = no_and_yes(held_out[0][:, k]), held_out[1][:, k]
             runs.append(count(one, held, np.array([len(held[1]) - n_with, n_with]), pooled, rng))
             bar.update()
-    counts, mixes, checks = zip(*runs, strict=True)
-    worst = {"r_hat": max(c["r_hat"] for c in checks), "ess": min(c["ess"] for c in checks)}
-    return Draws(np.stack(counts, axis=2)[..., 1], np.stack(mixes, axis=2)[..., 1], worst)
+    n_draws = min(len(run.counts) for run in runs)
+    counts = np.dstack([run.counts[:n_draws, :, 1] for run in runs])
+    mixes = np.dstack([run.mixes[:n_draws, :, 1] for run in runs])
+    r_hat, ess = max(run.checks["r_hat"] for run in runs), min(run.checks["ess"] for run in runs)
+    return Draws(counts, mixes, {"r_hat": r_hat, "ess": ess})
 
 
 def file(probabilities: NDArray, usual: NDArray, sure: float) -> NDArray[np.intp]:
@@ -178,30 +182,33 @@ def _shifted(probabilities: NDArray, usual: NDArray) -> NDArray:
 
 
 def sample(data: Data, rng: np.random.Generator, progress: bool) -> Draws:
-    """Double the length of the run until R-hat <= 1.01 and ESS >= 400, or raise an error."""
+    """Lengthen the run until R-hat <= 1.01 and ESS >= 400, or raise an error.
+
+    Whenever the tables are full, every other draw is dropped, and the thinning doubles.
+    """
     states = [start(data, rng) for _ in range(CHAINS)]
     counts, mixes = np.zeros((2, CHAINS, DRAWS, *data.known.shape[:0:-1]), np.float32)
-    thin, first, step = 1, 0, DRAWS // 20
+    thin, stops, filled = 1, STOPS[-1:], 0
     with progress_bar("Sampling", total=CHAINS * DRAWS, show=progress) as bar:
-        while True:
-            for chain, state in enumerate(states):
-                for at in range(first, DRAWS, step):
-                    rows = chain, slice(at, at + step)
-                    draw(data, state, thin, counts[rows], mixes[rows], rng)
-                    bar.update(thin * step)
-            kept = counts[:, WARM_UP:], _scaled(mixes[:, WARM_UP:])
-            checks = _diagnose(kept if data.pooled else kept[:1], rng)
-            if checks["r_hat"] <= 1.01 and checks["ess"] >= 400:
-                return Draws(np.concatenate(kept[0]), np.concatenate(kept[1]), checks)
-            if thin >= MOST_THINNING:
-                raise ValueError(
-                    f"The shares did not converge (R-hat {checks['r_hat']:.3f}, ESS "
-                    f"{checks['ess']:.0f}), so there is no estimate. The model barely tells some "
-                    "classes apart, and very different mixes fit these texts. Label a random "
-                    "sample of a few hundred of them, and give that too."
-                )
-            thin, first, bar.total = 2 * thin, DRAWS // 2, 2 * thin * CHAINS * DRAWS
-            counts[:, :first], mixes[:, :first] = counts[:, 1::2], mixes[:, 1::2]
+        while thin <= MOST_THINNING:
+            for stop in stops:
+                for at, chain in product(range(filled, stop, STEP), range(CHAINS)):
+                    rows = chain, slice(at, at + STEP)
+                    draw(data, states[chain], thin, counts[rows], mixes[rows], rng)
+                    bar.update(thin * STEP)
+                filled, warm = stop, slice(stop // 5, stop)
+                kept = counts[:, warm], _scaled(mixes[:, warm])
+                checks = _diagnose(kept if data.pooled else kept[:1], rng)
+                if checks["r_hat"] <= 1.01 and checks["ess"] >= 400:
+                    return Draws(np.concatenate(kept[0]), np.concatenate(kept[1]), checks)
+            thin, filled, bar.total = 2 * thin, DRAWS // 2, 2 * thin * CHAINS * DRAWS
+            stops = STOPS if checks["ess"] > 200 else STOPS[-1:]
+            counts[:, :filled], mixes[:, :filled] = counts[:, 1::2], mixes[:, 1::2]
+    raise ValueError(
+        f"The shares did not converge (R-hat {checks['r_hat']:.3f}, ESS {checks['ess']:.0f}), so "
+        "there is no estimate. The model barely tells some classes apart, and very different "
+        "mixes fit these texts. Label a random sample of a few hundred of them, and give that too."
+    )
 
 
 def _diagnose(tables: tuple[NDArray, ...], rng: np.random.Generator) -> dict[str, float]:
