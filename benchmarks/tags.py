@@ -21,6 +21,7 @@ from benchmarks.harness import report, timed
 
 PENALTIES, WORD_WEIGHTS = (0.001, 0.01, 0.1), (1, 2)
 THRESHOLDS = np.linspace(0.02, 0.7, 35)
+SMALL_BLOCKS = 0.3  # the weight of the form and the nearest words, the meaning's being 1
 OWN_THRESHOLD = 50  # examples, from which a tag gets a threshold of its own
 
 
@@ -30,8 +31,8 @@ def nlupp():
     fold, pairs = rows["fold"], [(f, f + 1) for f in range(10, 20, 2)]
     for size, runs in {"103": [[f] for f in range(10, 20)], "206": pairs}.items():
         splits = [(fold.isin(run), ~fold.isin(run) & (fold >= 10)) for run in runs]
-        yield "NLU++", size, tags, [(rows[a], rows[b]) for a, b in splits]
-    yield "NLU++", "1,865", tags, [(rows[~fold.isin(p)], rows[fold.isin(p)]) for p in pairs]
+        yield size, tags, [(rows[a], rows[b]) for a, b in splits]
+    yield "1,865", tags, [(rows[~fold.isin(p)], rows[fold.isin(p)]) for p in pairs]
 
 
 def built():
@@ -43,10 +44,10 @@ def built():
     joined = joined.agg(text=("text", ". ".join), tags=("child", list))
     titles = load_amazon().drop_duplicates("text").sample(1500, random_state=1)
     titles = titles.assign(tags=titles[["parent", "child"]].to_numpy().tolist())
-    for corpus, rows in {"CLINC150, joined": joined, "Amazon": titles}.items():
+    for corpus, rows in {"CLINC150": joined, "Amazon": titles}.items():
         tags, rows = sorted(set(rows["tags"].explode())), rows.reset_index(drop=True)
-        yield corpus, "100", tags, [(rows[n : n + 100], rows[1000:]) for n in range(0, 500, 100)]
-        yield corpus, "1,000", tags, [(rows[:1000], rows[1000:])]
+        yield f"{corpus}, 100", tags, [(rows[n : n + 100], rows[1000:]) for n in (0, 100, 200)]
+        yield f"{corpus}, 1,000", tags, [(rows[:1000], rows[1000:])]
 
 
 def indicators(rows, tags):
@@ -80,24 +81,32 @@ def tuned_thresholds(p, has):
 def rivals(model, train, test):
     """Each rival's probabilities and thresholds. The tags' names are its first K rows."""
     has, K = indicators(train, model.classes_), len(model.classes_)
-    bare = [tag.replace("_", " ") for tag in model.classes_]
-    names = [model._design(model._read(t)).blocks for t in (bare, name_texts(model._classes)[1])]
-    names = [normalize(a + b) for a, b in zip(*names, strict=True)][1:]
-    texts = model._design(model._read([*train["text"], *test["text"]])).blocks[1:]
-    meaning, words = np.vstack([names[0], texts[0]]), sparse.vstack([names[1], texts[1]]).tocsr()
+    bare, whole = [tag.replace("_", " ") for tag in model.classes_], name_texts(model._classes)[1]
+
+    def blocks(texts):
+        return model._features.design(model._read, texts, model._read(texts)).blocks[1:]
+
+    names = [(a + b) / 2 for a, b in zip(blocks(bare), blocks(whole), strict=True)]
+    texts = blocks([*train["text"], *test["text"]])
+    form, meaning, nearest, words = (
+        sparse.vstack(pair, "csr") if sparse.issparse(pair[0]) else np.vstack(pair)
+        for pair in zip(names, texts, strict=True)
+    )
+    meaning[:K], words = normalize(meaning[:K]), sparse.vstack([normalize(words[:K]), words[K:]])
+    dense = np.hstack([meaning, SMALL_BLOCKS * form.toarray(), SMALL_BLOCKS * nearest])
     labels, n = np.vstack([np.eye(K, dtype=bool), has]), K + len(train)
 
     features = {}
     for weight in WORD_WEIGHTS:  # rotated into the training rows' span, which changes no result
-        gram = meaning @ meaning[:n].T + weight**2 * (words @ words[:n].T).toarray()
+        gram = dense @ dense[:n].T + weight**2 * (words @ words[:n].T).toarray()
         values, vectors = np.linalg.eigh(gram[:n].astype(float))
-        features[weight] = gram @ (vectors[:, values > 1e-4] / np.sqrt(values[values > 1e-4]))
+        axes = vectors[:, values > 1e-4] / np.sqrt(values[values > 1e-4])
+        features[weight] = (gram @ axes).astype(np.float32)
 
     def held_out(weight, penalty):
         X, logits = features[weight], np.empty(has.shape)
-        for seen, held in KFold(3 if len(has) > 500 else 5, shuffle=True, random_state=0).split(
-            has
-        ):
+        folds = KFold(3 if len(has) > 500 else 5, shuffle=True, random_state=0)
+        for seen, held in folds.split(has):
             seen = np.r_[:K, K + seen]
             logits[held] = logistic(X[seen], labels[seen], X[K + held], penalty)
         return logits
@@ -107,18 +116,12 @@ def rivals(model, train, test):
     X = features[best[0]]
     logits = np.vstack([tried[best], logistic(X[:n], labels[:n], X[n:], best[1])])
 
-    by_meaning = texts[0] @ normalize(names[0] - names[0].mean(axis=0)).T
-    by_words = texts[1] @ (names[1].toarray() - names[1].mean(axis=0)).clip(min=0).T
-    terms = np.dstack([logits, 10 * by_meaning, 10 * by_words]).reshape(-1, 3)
+    towards = model._features.of_names(words[:K].toarray())
+    likeness = meaning[K:] @ towards["meaning"].T, nearest[K:], words[K:] @ towards["words"].T
+    terms = np.dstack([logits, *(10 * part for part in likeness)]).reshape(-1, 4)
     stacked = LogisticRegression().fit(terms[: has.size], has.ravel()).predict_proba(terms)[:, 1]
-    both = {"logistic": special.expit(logits), "logistic, stacked": stacked.reshape(-1, K)}
+    both = {"logistic": special.expit(logits), "stacked": stacked.reshape(-1, K)}
     return {k: (p[len(has) :], tuned_thresholds(p[: len(has)], has)) for k, p in both.items()}
-
-
-def calibration_error(p, has):
-    """The mean gap between probability and frequency in ten bins, over probabilities above 0.1."""
-    p, has = p[p > 0.1], has[p > 0.1]
-    return abs(np.bincount(np.digitize(p, np.linspace(0.1, 1, 11)), p - has)).sum() / len(p)
 
 
 def run(train, test, tags, encoder):
@@ -130,13 +133,12 @@ def run(train, test, tags, encoder):
     methods = {
         "bayestext": (model.predict_proba(test["text"]), model.threshold_, seconds),
         **{name: (*result, slow) for name, result in others.items()},
-        "bayestext, words alone": (words.predict_proba(test["text"]), words.threshold_, quick),
+        "words alone": (words.predict_proba(test["text"]), words.threshold_, quick),
     }
     for method, (p, threshold, cost) in methods.items():
         given = p >= threshold
         sums = {"hits": 2 * (given & has).sum(1), "tags": given.sum(1) + has.sum(1), "n": 1}
-        scores = {"loss": log_losses(p, has), "ece": calibration_error(p, has), "seconds": cost}
-        scores |= {"half": micro_f1(p >= 0.5, has), "method": method, "text": test.index}
+        scores = {"loss": log_losses(p, has), "seconds": cost, "method": method, "text": test.index}
         yield pd.DataFrame(sums | scores)
 
 
@@ -163,24 +165,21 @@ def summary(rows):
             "method": method,
             "micro-F1": f"{f1:.3f}",
             "Δ F1": "" if first else f"{lead:+.3f} ({errors.loc[method, 'F1']:.3f})",
-            "F1 at 0.5": f"{own['half'].mean():.3f}",
             "log-loss": f"{loss:.2f}",
             "Δ log-loss": "" if first else f"{gap:+.2f} ({errors.loc[method, 'loss']:.2f})",
-            "ECE": f"{own['ece'].mean():.3f}",
-            "seconds": f"{own['seconds'].mean():.1f}",
+            "fit (s)": f"{own['seconds'].mean():.1f}",
         }
 
 
-def quality():
+def compare(name, tasks):
     warnings.simplefilter("ignore", ConvergenceWarning)
     encoder, table = Encoder("minilm"), []
-    for corpus, size, tags, splits in (*nlupp(), *built()):
-        encoder.encode(pd.concat([part for split in splits for part in split])["text"].unique())
+    for size, tags, splits in tasks:
+        texts = pd.concat([part for split in splits for part in split])["text"].unique()
+        TagClassifier(encoder).fit([], [], tags).predict(texts)  # so that no time is the encoder's
         runs = [pd.concat(run(*s, tags, encoder)).assign(run=n) for n, s in enumerate(splits)]
-        rows = summary(pd.concat(runs, ignore_index=True))
-        table += [{"corpus": corpus, "labelled": size} | row for row in rows]
-        print(pd.DataFrame(table[-4:]).to_string(header=False), flush=True)
-    report("tags", table)
+        table += [{"labelled": size} | row for row in summary(pd.concat(runs, ignore_index=True))]
+        report(name, table)
 
 
 class Embedded:
@@ -211,5 +210,6 @@ def scaling():
 
 
 def main():
-    quality()
+    compare("tags", nlupp())
+    compare("tags-built", built())
     scaling()

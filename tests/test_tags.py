@@ -17,6 +17,8 @@ from bayestext import TagClassifier, TextClassifier
 from bayestext._support import memory
 from bayestext.classifier._linear import Design, Normal
 from bayestext.classifier._probit import SharedPrior, fit_tags, probit_sites, probits
+from bayestext.classifier._tag_features import nearest_word
+from bayestext.encoder import Encoder
 from bayestext.sampling import compile_model, sample
 
 TAGS = [topic.split()[0] for topic in TOPICS]
@@ -113,6 +115,27 @@ def test_names_and_descriptions_do_without_labels(encoder):
     assert TagClassifier().fit([], [], described).score(texts, y) > 0.7
     with pytest.raises(ValueError, match="mere codes"):
         TagClassifier().fit([], [], ["A01", "A02"])
+
+
+def test_a_question_is_told_from_an_order_with_the_same_words():
+    texts = corpus(120)[0]
+    asked = [text + "?" * (row % 2) for row, text in enumerate(texts)]
+    model = TagClassifier().fit(asked, [["query"] * (row % 2) for row in range(120)])
+    assert model.predict(["w1 w2?", "w1 w2", "w1 w2\N{FULLWIDTH QUESTION MARK}"]) == [
+        ["query"],
+        [],
+        ["query"],
+    ]
+    assert model.explain("w1 w2?")["log_odds"].idxmax() == "(form)"
+
+
+def test_the_nearest_word_is_not_diluted_by_the_others(encoder):
+    reader = Encoder(encoder)
+    names = reader.encode(["pets", "space"])
+    texts = ["kitten", "bank loan kitten soup", "soup " * 40 + "kitten", "soup", ""]
+    alone, among, late, without, _ = nearest_word(reader, texts, names)[:, 0]
+    assert alone == among == pytest.approx(reader.encode(["kitten"])[0] @ names[0])
+    assert late == without < alone
 
 
 def test_misleading_names_are_overruled(encoder):

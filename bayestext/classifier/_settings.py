@@ -44,8 +44,9 @@ ENOUGH_HELD_OUT = 2000  # texts, after which no more folds are fitted
 TOLERANCE = 1e-3  # of the search for a mode, as a share of the log posterior density
 
 # TagClassifier. Each block's weights are expected at `slope` times the features of the tag's name.
-TAG_SLOPES = {"baseline": 2.0, "meaning": 14.0, "words": 22.0}
-TAG_SCALES = {"baseline": 1.5, "meaning": 2.2, "words": 1.4}  # their sd about that
+TAG_SLOPES = {"baseline": 2.0, "form": 0.0, "meaning": 10.0, "nearest word": 8.0, "words": 20.0}
+TAG_SCALES = {"baseline": 1.5, "form": 0.6, "meaning": 2.1, "nearest word": 0.4, "words": 1.4}  # sd
+TAG_OPENING = 40  # the words of a text among which the nearest to a name is sought
 TAG_SLOPE_DOUBT = 6.0  # the sd of a slope
 TAG_NAME_VARIANCE = 100.0  # how much more a word's weight may vary in the tag that it names
 TAG_BLOCK_TRUST = 40.0  # the made-up weights that hold a block's scale near the one above

@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Iterable, Set
-from dataclasses import replace
+from dataclasses import fields, replace
 from itertools import chain, repeat
 from typing import Any, Self
 
@@ -10,7 +10,6 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 from scipy import special
-from sklearn.preprocessing import normalize
 
 from bayestext._core.classes import Classes, read_listing
 from bayestext._core.copies import bag, bag_groups
@@ -19,10 +18,11 @@ from bayestext._support.memory import refuse_if_too_large
 from bayestext.classifier import _settings
 from bayestext.classifier._base import TextModel
 from bayestext.classifier._features import Blocks, choose_pool, learn_features
-from bayestext.classifier._linear import Design, Normal
+from bayestext.classifier._linear import Normal
 from bayestext.classifier._names import check_codes, name_texts
 from bayestext.classifier._probit import SharedPrior, fit_tags, probits
 from bayestext.classifier._storage import Stored
+from bayestext.classifier._tag_features import TagFeatures
 from bayestext.classifier._text import HeldOut
 from bayestext.classifier._words import Words
 from bayestext.encoder import Encoder
@@ -38,7 +38,8 @@ class TagClassifier(TextModel):
     Each tag has a probit regression, whose prior is centred on the tag's name. The tags learn
     together how far to trust names, and which words matter. Predictions average over an approximate
     posterior of the weights. **With no labelled text, nothing checks them.** The parameters are
-    those of ``TextClassifier``, though nothing in this fit is random.
+    those of ``TextClassifier``, though nothing in this fit is random. An encoder is also given
+    each text's first 40 words, one by one.
 
     Attributes
     ----------
@@ -85,16 +86,11 @@ class TagClassifier(TextModel):
         size = BYTES_AN_ENTRY * (len(words.vocabulary) + len(texts)) * len(tags)
         refuse_if_too_large(size, f"A fit of {len(tags):,} tags", "Drop the rarest tags.")
 
+        new._features = TagFeatures.learn(read, features, texts, [*pool, *whole])
+        names = new._features.of_names(features.names["words"].toarray())
         # Before any label, a text is expected to have about two tags, or fewer of a short list.
-        rate = special.ndtri(2 / (len(tags) + 5)) * np.sqrt(len(features.names) + 1)
-        names, new._centre = {"baseline": np.full((len(tags), 1), rate)}, np.empty(0)
-        if encoder:
-            new._centre = np.vstack([part["meaning"] for part in features]).mean(axis=0)
-            names["meaning"] = normalize(_distinctive(features.names["meaning"]))
-        names["words"] = _distinctive(features.names["words"].toarray()).clip(min=0)
-        blocks = features.labelled | {"words": words.transform(texts)}
-        new._length = (blocks["words"].nnz + _settings.TAG_LENGTH) / (len(texts) + 1)
-        X = new._design(blocks)
+        names["baseline"] *= special.ndtri(2 / (len(tags) + 5)) * np.sqrt(len(features.names) + 1)
+        X = new._features.design(read, texts, features.labelled | {"words": words.transform(texts)})
         shared, bags = SharedPrior(X, names), list(map(bag, texts))
         new._weights, held = fit_tags(X, shared, has, bag_groups(bags), self.progress)
         new._unseen = float(shared.variances[-1])
@@ -109,8 +105,12 @@ class TagClassifier(TextModel):
 
     def predict_proba(self, texts: Iterable[str]) -> NDArray[np.floating]:
         """The probability (N, K) that each text has each tag. A row need not sum to one."""
-        batches = self._batches(self._texts(texts))
-        return np.concatenate([special.ndtr(probits(self._scores(blocks))) for blocks in batches])
+        texts, start, parts = self._texts(texts), 0, []
+        for blocks in self._batches(texts):
+            end = start + blocks["words"].shape[0]
+            parts.append(special.ndtr(self._probits(texts[start:end], blocks)))
+            start = end
+        return np.concatenate(parts)
 
     def predict(self, texts: Iterable[str]) -> list[list]:
         """For each text, the list of the tags whose probabilities reach ``threshold_``."""
@@ -125,58 +125,47 @@ class TagClassifier(TextModel):
     def explain(self, text: str, tag: Any = None) -> pd.DataFrame:
         """Why a text has, or lacks, a tag: by default, its most probable.
 
-        The column ``log_odds`` divides the tag's log-odds among the known words, the "(meaning)"
-        and the "(baseline)", in proportion to their parts of the mean score, strongest first.
+        The column ``log_odds`` divides the tag's log-odds among the known words, the "(meaning)",
+        the "(form)", such as a question's, and the "(baseline)", in proportion to their parts of
+        the mean score, strongest first.
         """
         if not isinstance(text, str):
             raise TypeError(f"explain takes one text, not a {type(text).__name__}.")
-        blocks, tags = self._read(self._texts([text])), self.classes_.tolist()
+        texts, tags = self._texts([text]), self.classes_.tolist()
         if tag is not None and tag not in tags:
             raise ValueError(f"There is no tag {tag!r}. The first are {tags[:5]}.")
-        X, (z,) = self._design(blocks), probits(self._scores(blocks))
+        blocks = self._read(texts)
+        X, (z,) = self._features.design(self._read, texts, blocks), self._probits(texts, blocks)
         k = int(z.argmax()) if tag is None else tags.index(tag)
-        *dense, words = X.split(self._weights.mean[:, k])
+        *weights, words = X.split(self._weights.mean[:, k])
+        baseline, form, *meaning = ((B @ w)[0] for B, w in zip(X.blocks, weights, strict=False))
         assert self._read.words
-        terms = self._read.words.by_word(text, words * self._stretch(blocks)[0])
-        for term, block, weights in zip(("(baseline)", "(meaning)"), X.blocks, dense, strict=False):
-            terms[term] = block[0] @ weights
+        terms = self._read.words.by_word(texts[0], words * self._features.stretch(blocks)[0])
+        terms |= {"(baseline)": baseline, "(form)": form}
+        if meaning:
+            terms["(meaning)"] = sum(meaning)
         table = pd.Series(terms, dtype=float).sort_values(key=abs, ascending=False, kind="stable")
         table *= (special.log_ndtr(z[k]) - special.log_ndtr(-z[k])) / table.sum()
         return table.rename_axis("term").to_frame("log_odds").assign(tag=tags[k])
 
-    def _stretch(self, blocks: Blocks) -> NDArray[np.floating]:
-        """Factors (N, 1) on the rows of words, so that a longer text dilutes a keyword less."""
-        rows, extra = blocks["words"], _settings.TAG_PADDING
-        tokens = (np.diff(rows.indptr) + 1) / (rows.power(2).sum(axis=1) + 1 / self._length)
-        return np.sqrt(tokens * (1 + extra) / (tokens + extra * self._length))[:, None]
-
-    def _design(self, blocks: Blocks) -> Design:
-        meaning = [blocks["meaning"] - self._centre] if "meaning" in blocks else []
-        words = (blocks["words"] * self._stretch(blocks)).tocsr()
-        return Design(np.ones((words.shape[0], 1)), *meaning, words)
-
-    def _scores(self, blocks: Blocks) -> Normal:
+    def _probits(self, texts: list[str], blocks: Blocks) -> NDArray[np.floating]:
         """Unknown words fill the rest of a row's unit length, and their weights keep the prior."""
-        mean, variance = self._weights.at(self._design(blocks))
+        mean, variance = self._weights.at(self._features.design(self._read, texts, blocks))
         unknown = 1 - blocks["words"].power(2).sum(axis=1)
-        return Normal(mean, variance + self._unseen * unknown[:, None] * self._stretch(blocks) ** 2)
+        variance += self._unseen * unknown[:, None] * self._features.stretch(blocks) ** 2
+        return probits(Normal(mean, variance))
 
     def _own_parts(self) -> Stored:
-        arrays = {"centre": self._centre, "counts": self.class_counts_}
-        arrays |= self._weights._asdict() | self.held_out_._asdict()
-        return {"numbers": [self.threshold_, self._unseen, self._length]}, arrays
+        arrays = vars(self._features) | self._weights._asdict() | self.held_out_._asdict()
+        return {"numbers": [self.threshold_, self._unseen]}, arrays
 
     def _restore(self, header: dict, arrays: dict[str, NDArray], encoder: Encoder | None) -> None:
         super()._restore(header, arrays, encoder)
-        self.threshold_, self._unseen, self._length = header["numbers"]
-        self._centre, self.class_counts_ = arrays["centre"], arrays["counts"]
+        self.threshold_, self._unseen = header["numbers"]
+        self._features = TagFeatures(*(arrays[field.name] for field in fields(TagFeatures)))
+        self.class_counts_ = arrays["labels"].sum(axis=0)
         self._weights = Normal(arrays["mean"], arrays["variance"])
         self.held_out_ = HeldOut(arrays["probabilities"], arrays["labels"])
-
-
-def _distinctive(names: NDArray) -> NDArray:
-    """The names' rows (K, D), less most of what they have in common. A lone name keeps half."""
-    return names - names.sum(axis=0) / (len(names) + 1)
 
 
 def _micro_f1(given: NDArray[np.bool_], has: NDArray[np.bool_]) -> float:
