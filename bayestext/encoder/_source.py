@@ -59,8 +59,8 @@ def find(model: str, version: int) -> Source:
     if not re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", place):
         raise FileNotFoundError(
             f"The encoder {place!r} is not 'minilm', 'mpnet', 'multilingual', a folder, or a hub "
-            "name such as 'owner/name'. If its folder has moved, give the new place, as "
-            "load(path, encoder=...) or with --encoder."
+            "name such as 'owner/name'. If its folder has moved, load the model with "
+            "encoder=NEW_PLACE."
         )
     first = _download(place, wanted, "tokenizer.json") or _download(place, wanted, "config.json")
     revision = first.parent.name if first else wanted
