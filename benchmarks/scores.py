@@ -22,7 +22,7 @@ CASES = [
 ]
 LEVELS = ["parent", "child"]
 TESTED = 300  # texts, for evaluate
-LEAST_IN_CLASS = 20  # of the new texts, for a class's true rate
+LEAST_IN_CLASS = 10  # of the new texts, for a class's true rate
 
 
 @cache
@@ -90,13 +90,18 @@ SETTINGS = {  # and the number of runs in each case
 
 
 def rates_covered(table, labels, predicted):
-    """Whether each interval holds its class's precision or recall on the new texts."""
-    covered, right = [], pd.Series(labels == predicted)
-    for rate, classes in {"precision": predicted, "recall": labels}.items():
+    """The share of intervals that hold their class's precision or recall on the new texts.
+
+    That rate is itself an estimate, so its own 90% margin is added in quadrature.
+    """
+    covered, right, table = [], pd.Series(labels == predicted), pd.DataFrame(table)
+    for rate, trials, classes in [("precision", "predicted", predicted), ("recall", "n", labels)]:
         truth = right.groupby(classes).agg(["mean", "size"]).drop(-1, errors="ignore")
-        truth = truth["mean"][truth["size"] >= LEAST_IN_CLASS]
-        lower, upper = (np.array(table[f"{rate}_{end}"])[truth.index] for end in ("lower", "upper"))
-        covered.extend(truth.between(lower, upper))
+        truth = truth[(truth["size"] >= LEAST_IN_CLASS) & (table[trials].values[truth.index] > 0)]
+        said, lower, upper = table.filter(like=rate).to_numpy()[truth.index].T
+        margin = np.where(truth["mean"] < said, said - lower, upper - said)
+        own = 1.645 * np.sqrt(truth["mean"] * (1 - truth["mean"]) / truth["size"])
+        covered.extend(abs(truth["mean"] - said) <= np.hypot(margin, own))
     return np.mean(covered)
 
 
@@ -131,8 +136,8 @@ def run(setting, corpus, name, seed):
         "forecast covered": gain.lower <= gained <= gain.upper,
         "unseen": np.mean(labels < 0),
         "said unseen": scores.unseen,
-        "classes, train": rates_covered(scores.by_class, labels, predicted),
-        "classes, evaluate": rates_covered(tested, labels, predicted),
+        "rates, train": rates_covered(scores.by_class, labels, predicted),
+        "rates, evaluate": rates_covered(tested, labels, predicted),
     }
 
 
@@ -160,12 +165,12 @@ def main():
     runs = pd.DataFrame(runs, pd.MultiIndex.from_tuples(cases))
     settings = runs.groupby(level=0, sort=False)
     report("scores", [{"rows": setting} | summary(part) for setting, part in settings])
-    report(
-        "scores-each",
-        [
-            dict(zip(["rows", "corpus", "model"], case, strict=True)) | summary(part)
-            for case, part in runs.groupby(level=[0, 1, 2], sort=False)
-        ],
-    )
-    others = settings.mean().loc[:, "gained":].map("{:.2f}".format)
-    report("scores-others", others.reset_index(names="rows"))
+    cases = runs.groupby(level=[1, 2], sort=False)
+    report("scores-corpora", [{"corpus, model": ", ".join(k)} | summary(part) for k, part in cases])
+    tables = {
+        "forecast": ["gained", "forecast", "forecast covered"],
+        "classes": ["unseen", "said unseen", "rates, train", "rates, evaluate"],
+    }
+    for name, columns in tables.items():
+        means = settings.mean()[columns].map("{:.2f}".format)
+        report(f"scores-{name}", means.reset_index(names="rows"))

@@ -30,8 +30,10 @@ from bayestext.decisions._validation import (
 )
 
 # The prior of the classes' rates: every pair of a mean and a strength, in rows, is as likely.
-MEANS, STRENGTHS = expit(np.linspace(-5, 6, 56)), np.geomspace(1, 100, 12)
+MEANS, STRENGTHS = expit(np.linspace(-5, 6, 56)), np.geomspace(1, 20, 8)
 APART = 0.1  # the chance that a class is nothing like the others
+# What a cross-validated text is worth, as a class's rates differ between a fold and the last model.
+IN_A_FOLD = 0.5
 DRAWS = 4000
 MOST_CONFUSIONS = 20
 
@@ -80,7 +82,7 @@ def evaluate(model: Any, texts: Iterable[str], y: Any, probability: float = 0.9)
     """
     check_share("probability", probability)
     labels, predicted = _tried(model, texts, y)
-    table = _by_class(labels, predicted, len(model.classes_), probability)
+    table = _by_class(labels, predicted, len(model.classes_), probability, worth=1)
     table.attrs["accuracy"] = estimate_of_sample(earned(labels, predicted), probability)
     return table.set_axis(_classes(model).index)
 
@@ -94,7 +96,7 @@ def score_on(model: Any, texts: Iterable[str], y: Any) -> Scores:
         f"Judged by {len(labels):,} texts that it did not learn from, taken for a random sample."
     )
     accuracy, n_classes = estimate_of_sample(earned(labels, predicted)), len(model.classes_)
-    scores = described(method, accuracy, labels, predicted, n_classes)
+    scores = described(method, accuracy, labels, predicted, n_classes, worth=1)
     if isinstance(model, RatingClassifier):
         nearness = estimate_of_sample(_nearness(labels, predicted, n_classes))
         return _with_distance(scores, nearness, labels, n_classes)
@@ -185,7 +187,6 @@ def cross_validate(
     unseen = 0.0 if listed else float(np.mean(is_lone(plan.labels, plan.groups)[rows]))
     # The final model knows each of these classes, so a fold that did not says nothing of recall.
     labels = np.where(listed | (probabilities[rows, labels] > 0), labels, -1)
-    gain = Estimate(*(max(points, 0.0) for points in gain))  # more labels seldom do harm
     scores = described(method, accuracy, labels, predicted, len(known))
     if isinstance(model, RatingClassifier):
         full, half = (_nearness(labels, answers, len(known)) for answers in both)
@@ -262,7 +263,7 @@ def tag_matrix(rows: Iterable[Iterable], tags: Classes) -> NDArray[np.bool_]:
 
 
 def _by_class(
-    labels: NDArray, predicted: NDArray, n_classes: int, probability: float
+    labels: NDArray, predicted: NDArray, n_classes: int, probability: float, worth: float
 ) -> pd.DataFrame:
     if labels.ndim == 1:
         cases = labels[labels >= 0], predicted, labels[labels == predicted]
@@ -271,15 +272,21 @@ def _by_class(
         n, named, hits = np.sum([labels, predicted, labels & predicted], axis=1)[:, :n_classes]
     table = pd.DataFrame({"n": n})
     for name, trials in {"precision": named, "recall": n}.items():
-        table[[name, f"{name}_lower", f"{name}_upper"]] = pooled(hits, trials, probability).T
+        rates = pooled(worth * hits, worth * trials, probability)
+        table[[name, f"{name}_lower", f"{name}_upper"]] = rates.T
     return table.assign(predicted=named)
 
 
 def described(
-    method: str, accuracy: Estimate, labels: NDArray, predicted: NDArray, n_classes: int
+    method: str,
+    accuracy: Estimate,
+    labels: NDArray,
+    predicted: NDArray,
+    n_classes: int,
+    worth: float = IN_A_FOLD,
 ) -> Scores:
     """The scores of these answers, given their accuracy."""
-    table = _by_class(labels, predicted, n_classes, 0.9)
+    table = _by_class(labels, predicted, n_classes, 0.9, worth)
     if labels.ndim == 2:
         guessing = 2 * table["n"].max() / (len(labels) + labels.sum())
         return Scores(method, accuracy, float(guessing), table.to_dict("list"))

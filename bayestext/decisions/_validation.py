@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from scipy.special import betaincinv, expit, logit, ndtri
+from scipy.special import betaincinv, expit, logit
+from scipy.stats import truncnorm
 from sklearn.base import clone
 
 from bayestext._core.copies import text_groups
@@ -160,10 +161,12 @@ def estimate(
         variance += max(0, between) / (by_class.ngroups + 1)
     worth = value * (1 - value) / variance if 0 < value < 1 and variance else n
 
+    # The next doubling adds about what the last did, and surely no less than nothing.
     middle = expit(log_odds((score + half_score) / 2))
     slope_error = np.sqrt(np.sum(change**2) + 1) / n / (middle * (1 - middle))
-    margin = ndtri((1 + probability) / 2) * np.hypot(slope_error, BEND * slope)
-    rises = slope + np.array([0, -margin, margin])
+    doubt = np.hypot(slope_error, BEND * slope)
+    levels = 0.5, (1 - probability) / 2, (1 + probability) / 2
+    rises = truncnorm.ppf(levels, -slope / doubt, np.inf, slope, doubt)
     gains = expit(log_odds(value) + rises) - expit(log_odds(value))
     return interval(value, worth, probability), Estimate(*gains.tolist())
 
