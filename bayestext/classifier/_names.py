@@ -20,12 +20,12 @@ def name_texts(classes: Classes) -> tuple[list[str], list[str]]:
 
     Examples
     --------
-    >>> name_texts(Classes.of(np.array([("pets", "dog_food"), ("toys", "boardGames")])))
-    (['dog food', 'board Games'], ['pets dog food', 'toys board Games'])
+    >>> name_texts(Classes.of(np.array([("pets", "dog_food/dry"), ("toys", "boardGames")])))
+    (['dog food dry', 'board Games'], ['pets dog food dry', 'toys board Games'])
     """
     own, whole = [], []
     for path, description in zip(classes.tree.classes, classes.descriptions, strict=True):
-        names = [re.sub(r"_|(?<=[a-z]{2})(?=[A-Z][a-z])", " ", str(name)) for name in path]
+        names = [re.sub(r"[_/]|(?<=[a-z]{2})(?=[A-Z][a-z])", " ", str(name)) for name in path]
         own.append(description or names[-1])
         whole.append(" ".join(names) + (f": {description}" if description else ""))
     return own, whole
