@@ -45,8 +45,9 @@ def test_shares_by_a_column_mark_the_change(folder):
 def test_the_report_says_what_has_changed_and_how_good_the_model_is(folder):
     assert main(["report", "model", "year.csv", "--by", "Month", "-o", "report.html"]) == 0
     page = words(folder / "report.html")
-    assert "What has changed, by Month" in page and "March: sky / 01 is more common" in page
-    assert "cats is more" not in page and "cats is less" not in page
+    assert "What has changed, by Month" in page and "sky / 01 is more common in March" in page
+    assert "dogs is less common in March" in page and len(re.findall("common in", page)) == 2
+    assert re.search(r"makes up 2[4-6]% of those texts, and [45]\.\d% of the rest", page)
     assert "600 texts" in page and re.search(r"right about (9\d|100)% of the time", page)
     assert not re.search(r"<script|https?:", (folder / "report.html").read_text("utf-8"))
 

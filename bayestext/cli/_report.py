@@ -15,6 +15,7 @@ from bayestext.decisions._evaluating import Scores
 from bayestext.decisions._inputs import in_batches
 from bayestext.labelling import path_name
 
+CLEAR = 0.99  # a difference whose interval of this probability leaves out zero
 EXAMPLES = 3  # for each class
 CANDIDATES = 30  # the surest texts of a class, among which its examples are found
 
@@ -22,24 +23,14 @@ CANDIDATES = 30  # the surest texts of a class, among which its examples are fou
 def render(model: Any, texts: pd.Series, found: Census, probability: float, **facts: Any) -> str:
     """The page for these texts. The template says which other facts it takes."""
     names, groups = list(map(path_name, model._classes.labels)), found.sizes.index.tolist()
-    shape = len(groups), len(names)
-    by_group = found.by_group(probability).to_numpy().reshape(*shape, 3)
-    changes, differs = [], np.zeros(shape, bool)
-    if len(groups) > 1:
-        differences = found.differences(probability).to_numpy().reshape(*shape, 3)
-        differs = (differences[..., 1] > 0) | (differences[..., 2] < 0)
-        changes = [
-            {"group": groups[g], "k": k, "share": by_group[g, k, 0], "by": differences[g, k]}
-            for g, k in np.argwhere(differs)
-        ]
-        changes.sort(key=lambda change: -abs(change["by"][1:]).min())  # the surest size first
-
+    by_group = found.by_group(probability).to_numpy().reshape(len(groups), len(names), 3)
     overall, examples = found.overall(probability).to_numpy(), _examples(model, texts)
     classes = [
         {"k": k, "name": name, "share": overall[k], "examples": examples[k]}
-        | {"by_group": by_group[:, k], "differs": differs[:, k]}
+        | {"by_group": by_group[:, k], "differs": np.zeros(len(groups), bool)}
         for k, name in enumerate(names)
     ]
+    changes = _changes(found, classes, probability) if len(groups) > 1 else []
     if not isinstance(model, RatingClassifier):  # whose levels keep their order
         classes.sort(key=lambda entry: -entry["share"][0])
     scores = Scores.of(model)
@@ -64,6 +55,37 @@ def render(model: Any, texts: pd.Series, found: Census, probability: float, **fa
         checks=found.checks,
         level=f"{100 * probability:g}%",
     )
+
+
+def _changes(found: Census, classes: list[dict], probability: float) -> list[dict[str, Any]]:
+    """Mark the groups in which each class differs, and tell of each class's surest difference.
+
+    One group's rise is every other's fall, so a class is told of once. The surest come first.
+    """
+    sizes, changes = found.sizes.to_numpy(), []
+    usual, strict = (
+        found.differences(level).to_numpy().reshape(len(sizes), len(classes), 3)
+        for level in (probability, max(probability, CLEAR))
+    )
+    at_least = np.maximum(usual[..., 1], -usual[..., 2])  # the least size, if it is above zero
+    for k in np.flatnonzero(at_least.max(axis=0) > 0):
+        entry, shares = classes[k], classes[k]["by_group"][:, 0]
+        entry["differs"] = at_least[:, k] > 0
+        g = at_least[:, k].argmax() if len(sizes) > 2 else 1  # of two, the later
+        alike = entry["differs"] & (usual[:, k, 0] * usual[g, k, 0] > 0)
+        changes.append(
+            {
+                "class": entry,
+                "group": found.sizes.index[g],
+                "share": shares[g],
+                "rest": np.average(np.delete(shares, g), weights=np.delete(sizes, g)),
+                "by": usual[g, k].tolist(),
+                "also": found.sizes.index[alike].drop(found.sizes.index[g]).tolist(),
+                "clear": strict[g, k, 1] * strict[g, k, 2] > 0,
+                "at_least": at_least[g, k],
+            }
+        )
+    return sorted(changes, key=lambda change: (not change["clear"], -change["at_least"]))
 
 
 def _rates(by_class: dict[str, list]) -> list[dict[str, Any]]:

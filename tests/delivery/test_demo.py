@@ -1,5 +1,7 @@
 """The front page's classifier, in Chromium, against the Python model that the build fitted."""
 
+import re
+
 import numpy as np
 import pytest
 from playwright.sync_api import expect
@@ -73,11 +75,13 @@ def test_the_browser_answers_as_python_does(front, model):
 def test_the_examples_work_by_keyboard_and_get_sensible_answers(front):
     verdict = front.locator("#demo").get_by_role("status")
     front.get_by_label("A sentence about").focus()
-    for start in [*(f"Probably {name}" for name in NAMES), "Not sure", "Not sure"]:
+    for start in [*(f"Probably {name}" for name in NAMES), "", "Not sure"]:
         front.keyboard.press("Tab")
         front.keyboard.press("Enter")
         assert front.input_value("#demo-text") == front.evaluate("document.activeElement.value")
-        assert verdict.inner_text().startswith(start)
+        said = verdict.inner_text()
+        assert said.startswith(start) and not re.search(r"from (\S+) to \1\.", said)
+        assert said.startswith("Probably") == (int(re.search(r"(\d+)%", said)[1]) >= 80)
 
 
 def test_the_page_shows_what_was_computed(front):
@@ -107,6 +111,23 @@ def test_what_is_typed_stays_text_and_fits_a_phone(front):
     expect(front.locator("#demo-ignored")).to_contain_text("zzqq")
     assert not front.locator("#demo :is(img, h1, mjx-container)").count()
     assert front.evaluate("(box => box.scrollWidth <= box.clientWidth)(window.demo)")
+
+
+def test_after_back_the_answer_is_that_of_the_text_in_the_box(front):
+    front.fill("#demo-text", "The shuttle reached orbit")
+    front.locator("#demo").get_by_role("link", name="log-odds").click()
+    front.wait_for_url("**/glossary.html*")
+    front.go_back()
+    expect(front.locator("#demo-text")).to_have_value("The shuttle reached orbit")
+    expect(front.locator("#demo-verdict")).to_contain_text("Probably space")
+    expect(front.locator("#demo-missing")).to_be_hidden()
+
+
+def test_it_says_so_if_the_model_does_not_load(page, address):
+    page.route(f"**/{demo.SCRIPT}*", lambda route: route.abort())
+    page.goto(address + "index.html")
+    expect(page.locator("#demo-missing")).to_be_visible()
+    expect(page.locator("#demo-live")).to_be_hidden()
 
 
 def test_it_works_from_a_file(browser):

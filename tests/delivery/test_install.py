@@ -2,13 +2,15 @@
 
 import csv
 import os
+import shlex
 import subprocess
 import sys
-import venv
+from pathlib import Path
 
 import pytest
+from bs4 import BeautifulSoup
 
-from booktools import ROOT
+from booktools import BUILD, ROOT
 
 SCRIPT = """
 import importlib.util, sys
@@ -34,11 +36,34 @@ def run(*command, cwd):
 
 
 @pytest.fixture(scope="module")
-def programs(tmp_path_factory):
-    """One environment for both installations, so that the libraries are fetched once."""
-    folder = tmp_path_factory.mktemp("environment")
-    venv.create(folder, with_pip=True)
-    return folder / "bin"
+def started(browser, address, tmp_path_factory):
+    """A folder in which all of "Getting started" has been pasted, and what the page promised."""
+    folder, page = tmp_path_factory.mktemp("start"), browser.new_page()
+    page.goto(address + "reference/start.html")
+    for link in page.locator("article a[download]").all():
+        with page.expect_download() as download:
+            link.click()
+        download.value.save_as(folder / download.value.suggested_filename)
+    commands = page.locator(".highlight-sh pre").all_inner_texts()
+    promised = page.locator(".printed pre").all_inner_texts()
+    page.close()
+    setting = f"export PIP_COMPILE=false PATH={shlex.quote(str(Path(sys.executable).parent))}:$PATH"
+    return folder, run("sh", "-ec", "\n".join([setting, *commands]), cwd=folder), promised
+
+
+@pytest.fixture
+def programs(started):
+    """That environment serves the other installations too, so the libraries are fetched once."""
+    return started[0] / "bayestext-env" / "bin"
+
+
+def test_getting_started_works_as_pasted(started):
+    folder, printed, promised = started
+    assert len(promised) == 3 and all(text.splitlines()[-1] in printed for text in promised[1:])
+    assert "Accuracy on new texts: " in printed and (folder / "labelled.xlsx").is_file()
+    for report in (folder / "report.html", BUILD / "html" / "_static" / "example-report.html"):
+        first = BeautifulSoup(report.read_text("utf-8"), "html.parser").h3.get_text()
+        assert first.endswith("is more common in 2025-06")
 
 
 def wheel(source):

@@ -36,6 +36,9 @@ def test_a_notebook_quotes_the_numbers_of_its_page(path):
     numbers = re.findall(r'<span class="pasted-text">([^<]*)</span>', page)
     assert numbers or "not been run" in page
     assert not [number for number in numbers if number not in prose]
+    assert not re.findall(
+        r'(?:\]\(|href=")\.\./.*', prose
+    )  # a download has no other file beside it
 
 
 def test_the_download_runs_with_a_readers_change(desktop, address, tmp_path):

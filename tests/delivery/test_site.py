@@ -153,8 +153,11 @@ def test_the_phones_drawers_open_and_close(page, address):
     expect(page.locator("#recap h2")).to_be_in_viewport()
 
 
-@pytest.mark.parametrize(("word", "chapter"), [("CSR", "02-sparse"), ("funnel", "05-")])
-def test_search_puts_the_chapter_that_explains_a_word_near_the_top(page, address, word, chapter):
+@pytest.mark.parametrize(
+    ("word", "chapter"),
+    [("CSR", "02-sparse"), ("funnel", "05-"), ("install", "start"), ("--max-error", "command-")],
+)
+def test_search_puts_the_page_that_explains_a_word_near_the_top(page, address, word, chapter):
     page.goto(address + f"search.html?q={word}")
     page.get_by_text("Search finished").wait_for()
     page.wait_for_load_state("networkidle")
@@ -162,6 +165,35 @@ def test_search_puts_the_chapter_that_explains_a_word_near_the_top(page, address
     assert any(chapter in link for link in links[:3]), links
     excerpts = page.locator("#search-results p.context").all_inner_texts()
     assert excerpts and not any("\\" in excerpt for excerpt in excerpts)
+
+
+def test_search_hits_are_highlighted_in_the_list_and_on_the_page(desktop, address):
+    desktop.goto(address + "search.html?q=funnel")
+    hit = desktop.locator("#search-results .highlighted").first
+    expect(hit).not_to_have_css("background-color", "rgba(0, 0, 0, 0)")
+    desktop.locator("#search-results li > a").first.click()
+    hit = desktop.locator("article .highlighted").first
+    expect(hit).not_to_have_css("background-color", "rgba(0, 0, 0, 0)")
+
+
+def test_no_table_of_the_benchmarks_is_cut_off_on_a_desktop(desktop, address):
+    desktop.goto(address + "reference/benchmarks.html")
+    desktop.evaluate("document.querySelectorAll('article details').forEach(d => d.open = true)")
+    widths = """[...document.querySelectorAll('article .pst-scrollable-table-container')]
+        .map(box => [box.querySelector('tr').innerText, box.scrollWidth - box.clientWidth])"""
+    tables = desktop.evaluate(widths)
+    assert tables and not [heading for heading, excess in tables if excess > 4]
+
+
+def test_a_wide_table_keeps_short_headings_and_its_row_names_on_a_phone(page, address):
+    page.goto(address + "chapters/10-calibration.html")
+    boxes = page.locator(".text_html:visible:has(table.dataframe tbody th)").all()
+    wide = [box for box in boxes if box.evaluate("box => box.scrollWidth > box.clientWidth + 60")]
+    assert wide
+    for box in wide:
+        box.evaluate("box => box.scrollLeft = box.scrollWidth")
+        assert box.locator("tbody th").last.bounding_box()["x"] >= 0
+        assert box.locator("thead tr").first.bounding_box()["height"] < 80
 
 
 def copied(page, button):
@@ -185,11 +217,15 @@ def test_one_helper_can_be_copied_pasted_and_run(desktop, address, tmp_path, nam
     assert code.count("def ") == 1
 
 
-def test_a_source_page_and_an_example_can_be_copied_and_run(desktop, address, tmp_path):
+def test_a_source_page_can_be_copied_and_run(desktop, address, tmp_path):
     desktop.goto(address + "_modules/bayestext/softmax.html")
     module = copied(desktop, desktop.locator("button.copybtn"))
+    assert printed(f"{module}\nprint(softmax(np.zeros(2)))", tmp_path) == "[0.5 0.5]\n"
+
+
+def test_every_example_of_the_api_runs_as_it_is_copied(desktop, address, tmp_path):
     desktop.goto(address + "reference/api.html")
-    entry = desktop.locator("dl:has(> [id='bayestext.softmax.center_classes'])")
-    example = copied(desktop, entry.locator("button.copybtn").first)
-    assert example.startswith("center_classes(")
-    assert printed(f"{module}\nprint(repr({example}))", tmp_path).strip() in entry.inner_text()
+    buttons = desktop.locator("div.doctest button.copybtn").all()
+    examples = [copied(desktop, button) for button in buttons]
+    assert len(examples) >= 20
+    printed(f"for example in {examples!r}: exec(example, {{}})", tmp_path)
