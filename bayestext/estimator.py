@@ -88,9 +88,7 @@ class BayesianSoftmaxClassifier(LabelledClassifier, BaseEstimator):
     [['pets', 'dogs']]
     >>> model.predict([[0, 4, 1]], level=0).tolist()
     [['pets']]
-
-    The same tree beside plain labels, which scikit-learn can stratify and score:
-
+    >>> # The same tree beside plain labels, which scikit-learn can stratify and score:
     >>> from sklearn.model_selection import cross_val_score
     >>> X, y = np.repeat(X, 6, axis=0), np.repeat(["cats", "dogs", "games"], 6)
     >>> parents = {"cats": "pets", "dogs": "pets", "games": "toys"}

@@ -43,8 +43,10 @@ class TagClassifier(TextModel):
 
     Attributes
     ----------
-    classes_, class_counts_
-        The K tags, sorted, and the number of labelled texts that have each.
+    classes_
+        The K tags, sorted.
+    class_counts_
+        The number of labelled texts that have each.
     held_out_
         ``probabilities`` (N, K) of each training text had it and its near copies been left out,
         and its 0/1 ``labels`` (N, K).

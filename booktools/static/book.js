@@ -94,7 +94,10 @@ document.addEventListener("DOMContentLoaded", () => {
   markWideContent();
   closeDrawersOnChoice();
   copyHelpers();
-  if (typeof Search !== "undefined") [tidyExcerpts, rankFlags].forEach((step) => step());
+  tidyExcerpts();
+  rankFlags();
+  // The theme loads the search on every page, so Sphinx takes each for the page of results.
+  if (!location.pathname.endsWith("/search.html")) SphinxHighlight.highlightSearchWords();
   // Without this, a browser may show the notebook as text.
   document.querySelector(".btn-download-notebook-button")?.setAttribute("download", "");
 });
