@@ -8,10 +8,10 @@ sampled; the others keep their prior.
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
 
-__all__ = ["rotate"]
+__all__ = ["DocumentSpace", "rotate"]
 
 LEADING = 64  # the strongest directions, which stay apart so that each can have its own mass
 
@@ -59,6 +59,42 @@ def rotate(X: sparse.sparray | NDArray) -> Rotation:
     """
     rows = sparse.csr_array(X, dtype=float)
     return _from_gram((rows @ rows.T).toarray())
+
+
+class DocumentSpace:
+    """The rotation of training rows X (N, D), for a model that must also predict new rows.
+
+    Fit any model to ``transform(X)``, and predict from ``transform(X_new)``. If its prior is the
+    same zero-mean Gaussian for every column, each row's prediction is exactly that of the model on
+    all D columns. The Gaussian's scale may be learned. Keep covariates with other priors apart.
+
+    Examples
+    --------
+    >>> space = DocumentSpace([[2.0, 0.0, 0.0]])
+    >>> abs(space.transform([[2.0, 0.0, 0.0], [1.0, 3.0, 4.0]]))
+    array([[2., 0.],
+           [1., 5.]])
+    """
+
+    def __init__(self, X: sparse.sparray | ArrayLike):
+        self._rows = sparse.csr_array(X, dtype=float, copy=True)
+        self._dual = rotate(self._rows).dual
+
+    def transform(self, X: sparse.sparray | ArrayLike) -> NDArray[np.floating]:
+        """Rotate rows (M, D) to (M, R + 1), where R <= N.
+
+        The last column is the length of the part that no training row has, so its weight keeps its
+        prior. All rows share that one weight, which overstates how alike their errors are: for a
+        total over many new rows, include them in the rows that make the space.
+        """
+        rows = sparse.csr_array(X, dtype=float)
+        if rows.shape[1:] != self._rows.shape[1:]:
+            raise ValueError(f"X has the shape {rows.shape}, not (M, {self._rows.shape[1]}).")
+        if not np.isfinite(rows.data).all():
+            raise ValueError("X holds NaN or infinity.")
+        inside = (rows @ self._rows.T).toarray() @ self._dual
+        outside = (rows * rows).sum(axis=1) - (inside**2).sum(axis=1)
+        return np.c_[inside, np.sqrt(outside.clip(min=0))]
 
 
 def spectral_rotation(

@@ -148,6 +148,11 @@ class RatingClassifier(LabelledClassifier, TextModel):
             axes = principal_axes(features.labelled["meaning"] - parts["origin"])
             parts["axes"] = np.c_[named["meaning"], praise.T, axes].astype(np.float32)
         X, ratings = self._design(features.labelled), np.c_[text, rater, levels]
+        groups = bag_groups(bags)
+        if names is None:  # A near copy with the same rating is no new evidence.
+            ratings = ratings[
+                text == pd.Series(text).groupby([groups[text], levels]).transform("min")
+            ]
         sds = np.repeat(list(_settings.RATING_SDS.values())[: len(X.widths)], X.widths, axis=0)
         prior = Normal(np.zeros(sds.shape, np.float32), sds.astype(np.float32) ** 2)
         X.split(prior.mean)[1][:-1, 0] = _settings.NAME_SLOPE * named["words"]
@@ -156,8 +161,8 @@ class RatingClassifier(LabelledClassifier, TextModel):
         labels = pd.Series(levels).groupby(text).sample(1, random_state=rng).to_numpy()
         enough = _settings.RATINGS_HELD_OUT
         with progress_bar("Fitting", show=self.progress) as bar:
-            for fold in split(labels, bag_groups(bags), rng, keep_classes=False, enough=enough):
-                if (seen := np.isin(text, fold.seen)).any():
+            for fold in split(labels, groups, rng, keep_classes=False, enough=enough):
+                if (seen := np.isin(ratings[:, 0], fold.seen)).any():
                     fit = OrderedFit(X, prior, ratings[seen], len(scale)).run(bar.update)
                     held[fold.held] = chances(fit.texts(), fit.spread(), fit.edges())[fold.held]
             self._keep(OrderedFit(X, prior, ratings, len(scale)).run(bar.update), names)
