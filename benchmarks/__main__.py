@@ -14,6 +14,7 @@ NAMES = [
     "counting",
     "tags",
     "ratings",
+    "raters",
     "exact",
     "mixing",
     "calibration",
