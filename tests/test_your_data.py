@@ -36,7 +36,7 @@ def run_all(tmp_path, monkeypatch):
 
 def tickets(sizes):
     rows = [
-        (f"note n{number}", words, label)
+        (f"note {label[0]}{'x' * number}", words, label)
         for (label, words), size in zip(WORDS.items(), sizes, strict=True)
         for number in range(size)
     ]
@@ -48,7 +48,7 @@ def files(tmp_path):
     return {p.relative_to(folder).as_posix(): p.read_bytes() for p in folder.rglob("*.*")}
 
 
-@pytest.mark.parametrize(("text", "sizes"), [(["Subject", "Body"], [9, 9, 9]), ("Body", [3, 2, 2])])
+@pytest.mark.parametrize(("text", "sizes"), [(["Subject", "Body"], [9, 9, 9]), ("Body", [4, 3, 3])])
 def test_a_readers_files_are_labelled_and_left_alone(run_all, tmp_path, text, sizes):
     table = tickets(sizes)
     if text == "Body":
