@@ -1,6 +1,6 @@
 """Shares, differences between groups, and the warning about unlike texts.
 
-``python -m benchmarks.counting [PART ...]`` runs some of: few, many, groups, unlike, speed.
+``python -m benchmarks.counting [PART ...]`` runs some of the parts that ``main`` lists.
 """
 
 import sys
@@ -9,13 +9,17 @@ import warnings
 import numpy as np
 import pandas as pd
 
-from bayestext import TextClassifier
-from bayestext.datasets import load_cebab, load_clinc
+from bayestext import RatingClassifier, TagClassifier, TextClassifier
+from bayestext.datasets import load_cebab, load_clinc, load_nlupp
 from bayestext.decisions import _drift, differences, shares
 from bayestext.decisions._counting import census
 from benchmarks.harness import report, split, timed
 
-MODELS = {"words": None, "encoder": "minilm"}
+MODELS = {
+    "words": (TextClassifier, None),
+    "encoder": (TextClassifier, "minilm"),
+    "ratings": (RatingClassifier, "minilm"),
+}
 TEXTS = 1000  # in a month
 
 
@@ -26,7 +30,8 @@ class Remembered:
         train, test = labelled(corpus, seed)
         train = train[train["y"].isin(choose(train["y"].unique()))]
         few = train.sample(frac=1, random_state=seed).groupby("y").head(size)
-        self._model = TextClassifier(MODELS[name], progress=False, random_state=0)
+        kind, encoder = MODELS[name]
+        self._model = kind(encoder, progress=False, random_state=0)
         self._model.fit(few["text"], few["y"].to_numpy())
         self.probabilities = self._model.predict_proba(test["text"])
         self.labels = pd.Index(self._model.classes_).get_indexer(test["y"])  # -1 if left out
@@ -68,6 +73,10 @@ def holds(table, truth):
     return (table["lower"] - 1e-9 <= truth) & (truth <= table["upper"] + 1e-9)
 
 
+def mean_and_error(values, digits=2):
+    return f"{np.mean(values):.{digits}f} ± {pd.Series(values, dtype=float).sem():.{digits}f}"
+
+
 def month(model, one_large, rng):
     """One row a class. The classes are made more or less common at random, and one may be 65%."""
     usual = model.mix_of(model.labels)
@@ -76,13 +85,20 @@ def month(model, one_large, rng):
         large = rng.choice(np.argsort(-usual)[:5])
         mix[large] = (mix.sum() - mix[large]) * 65 / 35
     rows = model.draw(mix, rng)
-    table, seconds = timed(shares, model, texts_of(rows))
-    truth = model.mix_of(model.labels[rows])
+    table, truth = shares(model, texts_of(rows)), model.mix_of(model.labels[rows])
     counted = model.mix_of(model.probabilities[rows].argmax(axis=1))
     size = np.select([truth > 0.5, truth > 1 / len(truth)], ["over half", "large"], "small")
-    errors = {"error": abs(table["share"] - truth) / 2, "counting's": abs(counted - truth) / 2}
-    facts = {"covered": holds(table, truth), "size": size, "seconds": seconds}
-    return table.assign(**errors, **facts, **table.attrs)
+    return table.assign(truth=truth, counted=counted, size=size, **table.attrs)
+
+
+def summary(tables, sizes, total):
+    """How many intervals cover at each size, and the ``total`` of each run's absolute errors."""
+    whole = pd.concat(tables)
+    covered = holds(whole, whole["truth"]).groupby(whole["size"].to_numpy())
+    row = covered.agg(lambda hits: f"{hits.sum()}/{len(hits)}")[sizes].to_dict()
+    for name, column in (("error", "share"), ("counting's", "counted")):
+        row[name] = mean_and_error([total(abs(t[column] - t["truth"])) for t in tables], 3)
+    return row
 
 
 def shares_row(corpus, name, size, n_models):
@@ -91,26 +107,44 @@ def shares_row(corpus, name, size, n_models):
         model, rng = Remembered(corpus, name, size, seed), np.random.default_rng(seed)
         tables += [month(model, one_large, rng) for one_large in (False, True)]
         accuracies.append(model.right)
-    whole = pd.concat(tables)
-    covered = whole.groupby("size")["covered"].agg(lambda hits: f"{hits.sum()}/{len(hits)}")
-    return (
-        {"corpus": f"{corpus.split()[0]}, {len(tables[0])} classes", "model": f"{name}, {size}"}
-        | {"accuracy": f"{np.mean(accuracies):.2f}", "covered": f"{whole['covered'].mean():.2f}"}
-        | covered[["over half", "large", "small"]].to_dict()
-        | {key: f"{whole[key].sum() / len(tables):.3f}" for key in ("error", "counting's")}
-        | {"seconds": f"{whole['seconds'].mean():.1f}"}
-    )
+    case = {"corpus": f"{corpus.split()[0]}, {len(tables[0])}"}
+    case["model"] = f"{name}, {size}: {np.mean(accuracies):.0%}"
+    return case | summary(tables, ["over half", "large", "small"], lambda errors: errors.sum() / 2)
 
 
 def few():
-    cases = [("Amazon parents", "words", 8), ("Amazon parents", "words", 40)]
-    cases += [("CEBaB", "words", 40), ("CEBaB", "encoder", 200)]
-    report("counting-few", [shares_row(*case, 10) for case in cases])
+    report("counting-few", [shares_row("Amazon parents", "words", size, 10) for size in (8, 40)])
+
+
+def stars():
+    cases = [("words", 200), ("encoder", 200), ("ratings", 200)]
+    report("counting-stars", [shares_row("CEBaB", *case, 10) for case in cases])
 
 
 def many():
-    cases = [("CLINC150", "words", 8, 3), ("CLINC150", "encoder", 8, 3), ("Amazon", "words", 40, 2)]
+    cases = [("CLINC150", "words", 8, 2), ("CLINC150", "encoder", 8, 2), ("Amazon", "words", 40, 2)]
     report("counting-many", [shares_row(*case) for case in cases])
+
+
+def tags():
+    """The new texts lean toward a few tags: each tag multiplies the chance of its texts."""
+    (requests, descriptions), rows = load_nlupp(), []
+    for name, size in (("words", 200), ("encoder", 500)):
+        tables = []
+        for seed in range(3):
+            rng, shuffled = np.random.default_rng(seed), requests.sample(frac=1, random_state=seed)
+            old, new = shuffled[:size], shuffled[size:]
+            model = TagClassifier(MODELS[name][1], progress=False)
+            model.fit(old["text"], old["tags"], descriptions)
+            has = np.array([[tag in row for tag in model.classes_] for row in new["tags"]])
+            chances = np.exp(has @ rng.normal(0, 0.5, has.shape[1]))
+            chosen = rng.choice(len(new), TEXTS, p=chances / chances.sum())
+            texts, truth = new["text"].iloc[chosen], has[chosen].mean(axis=0)
+            counted = np.mean(model.predict_proba(texts) >= model.threshold_, axis=0)
+            sizes = np.where(truth > 0.05, "over 5%", "rarer")
+            tables.append(shares(model, texts).assign(truth=truth, counted=counted, size=sizes))
+        rows.append({"model": f"{name}, {size}"} | summary(tables, ["over 5%", "rarer"], np.mean))
+    report("counting-tags", rows)
 
 
 def compare(model, rng):
@@ -121,27 +155,33 @@ def compare(model, rng):
     halves = differences(model, texts_of(model.draw(before, rng, 2 * TEXTS)), by).loc[2]
     rows = np.r_[model.draw(before, rng), model.draw(after, rng)]
     rise = differences(model, texts_of(rows), by).loc[2]
-    covered = holds(rise, after - before)
+    found = rise[risen].iloc[0]
     return {
-        "marked between halves": 1 - holds(halves, 0).mean(),
-        "rise found": rise["lower"][risen].item() > 0,
-        "its estimate": rise["difference"][risen].item(),
-        "it is covered": covered[risen].item(),
-        "all are covered": covered.mean(),
+        "marked": 1 - holds(halves, 0).mean(),
+        "found": found["lower"] > 0,
+        "points": 100 * found["difference"],
+        "covered": holds(found, 0.05),
+        "accuracy": model.right,
     }
 
 
 def groups():
     rows = []
-    for n_classes, name, size, n_models in [(15, "words", 5, 10), (150, "encoder", 4, 2)]:
+    for n_classes, name, size, n_models in [(15, "words", 5, 10), (150, "encoder", 6, 1)]:
         runs = []
         for seed in range(n_models):
             rng = np.random.default_rng(seed)
             some = rng.permutation(150)[:n_classes]
             model = Remembered("CLINC150", name, size, seed, lambda names, some=some: names[some])
-            runs += [{"accuracy": model.right} | compare(model, rng) for _ in range(4)]
-        means = pd.DataFrame(runs).mean().map("{:.3f}".format).to_dict()
-        rows.append({"classes": n_classes, "model": f"{name}, {size}", "runs": len(runs)} | means)
+            runs += [compare(model, rng) for _ in range(5)]
+        runs = pd.DataFrame(runs)
+        rows.append(
+            {"classes": n_classes, "model": f"{name}, {size}: {runs['accuracy'].mean():.0%}"}
+            | {"marked in halves": mean_and_error(runs["marked"], 3)}
+            | {"rise found": f"{runs['found'].sum()}/{len(runs)}"}
+            | {"its size": mean_and_error(runs["points"], 1)}
+            | {"covered": f"{runs['covered'].sum()}/{len(runs)}"}
+        )
     report("counting-groups", rows)
 
 
@@ -166,8 +206,8 @@ def unlike():
             rng = np.random.default_rng(seed)
             model = Remembered(corpus, name, size, seed, lambda k, r=rng: r.permutation(k)[3:])
             runs += [list(alarms(model, rng)) for _ in range(10)]
-        false, found = np.mean(runs, axis=0)
-        rates = {"a new mix": f"{false:.2f}", "three new classes": f"{found:.2f}"}
+        false, found = np.sum(runs, axis=0)
+        rates = {"a new mix": f"{false}/{len(runs)}", "three new classes": f"{found}/{len(runs)}"}
         rows.append({"corpus": corpus, "model": f"{name}, {size}"} | rates)
     report("counting-unlike", rows)
 
@@ -198,7 +238,7 @@ def speed():
 
 
 def main(names=()):
-    parts = {part.__name__: part for part in (few, many, groups, unlike, speed)}
+    parts = {part.__name__: part for part in (few, stars, many, tags, groups, unlike, speed)}
     warnings.filterwarnings("ignore", "These texts are unlike")  # which has a part of its own
     for name in names or parts:
         parts[name]()

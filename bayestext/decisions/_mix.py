@@ -19,6 +19,8 @@ from bayestext.decisions._gibbs import Data, arrange, draw, start
 EXPECTED = 5.0  # the errors that the model expects of itself
 EXPECTED_PER_ROW = 0.1  # and this much more for each held-out row of the class
 OBSERVED = 0.5  # a held-out row, which was judged by another fit than the final one
+# The more a class is confused, the more its rates change from one batch of texts to the next.
+MOST_WORTH = 10.0  # a class's evidence is at most this over the square of its error rate
 # The model knows where its errors go better than how many there are. Were they taken to be lumpy,
 # a large class's thinly spread errors would pass for many small classes.
 SCATTER = 2.0  # for each class
@@ -144,6 +146,8 @@ def rate_evidence(
     expected, observed = _scaled(flows), _tally(labels, held_cells, own.shape)
     worth = EXPECTED + EXPECTED_PER_ROW * observed.sum(axis=1, keepdims=True)
     evidence = worth * expected + OBSERVED * observed
+    error_rate = _scaled(evidence).sum(axis=1, where=~own, keepdims=True)
+    evidence = np.minimum(evidence, _scaled(evidence) * MOST_WORTH / error_rate**2)
 
     scatter = min(SCATTER * len(usual), MOST_SCATTER["sure" if sure < 1 else "unsure"])
     errors = (evidence + scatter * _scaled(expected * ~own)) * ~own
