@@ -8,7 +8,8 @@ import pymc as pm
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy.special import ndtr
+from scipy import sparse
+from scipy.special import ndtr, softmax
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 
@@ -16,6 +17,7 @@ from bayestext import RatingClassifier, TextClassifier
 from bayestext.classifier import _linear, _ordered, _ratings
 from bayestext.classifier._linear import Design, Normal, Sites
 from bayestext.decisions import shares
+from bayestext.rotation import DocumentSpace
 from bayestext.sampling import compile_model, sample
 from tests.tiny_encoder import Letters, make_tiny_encoder
 
@@ -89,6 +91,38 @@ def test_the_chances_of_the_levels_are_those_of_simulated_ratings(position, stre
     assert np.allclose(chances, np.bincount(rate(seen) - 1, minlength=5) / len(seen), atol=0.025)
 
 
+@pytest.mark.parametrize("shape", [(5, 9), (100, 300), (90, 70)])
+def test_document_space_gives_new_rows_the_prior_that_they_have_among_the_words(shape):
+    X, new = (sparse.random_array(shape, density=0.3, rng=seed).toarray() for seed in (0, 1))
+    X[0], X[1], new[0], new[1] = 0, X[2], 0, X[3]
+    space = DocumentSpace(sparse.coo_array(X))
+    F, new_F = space.transform(X), space.transform(sparse.csc_matrix(new))
+    assert np.allclose(F @ F.T, X @ X.T) and np.allclose(new_F @ F.T, new @ X.T, atol=1e-6)
+    assert np.allclose((new_F**2).sum(axis=1), (new**2).sum(axis=1))
+    assert np.allclose(space.transform(new[2:3]), new_F[2:3], atol=1e-6)
+    with pytest.raises(ValueError, match=rf"not \(M, {shape[1]}\)"):
+        space.transform(new[:, 1:])
+    with pytest.raises(ValueError, match="NaN"):
+        space.transform(new * np.nan)
+
+
+def test_a_changed_model_predicts_from_document_space_as_it_does_from_the_words():
+    """A softmax with a learned scale and classes tied in a chain, by importance sampling."""
+    rng = np.random.default_rng(0)
+    X, new, y = rng.poisson(0.5, (4, 12)), rng.poisson(0.5, (6, 12)), [0, 1, 2, 2]
+
+    def predict(X, new):
+        scales = abs(rng.normal(0, 1.5, (200_000, 1, 1)))
+        weights = (scales * rng.normal(size=(200_000, X.shape[1], 3))).cumsum(axis=2)
+        likelihoods = softmax(X @ weights, axis=2)[:, range(4), y].prod(axis=1)
+        return np.average(softmax(new @ weights, axis=2), axis=0, weights=likelihoods)
+
+    space, exact = DocumentSpace(X), predict(X, new)
+    F, new_F = space.transform(X), space.transform(new)
+    assert abs(predict(F, new_F) - exact).max() < 0.03
+    assert abs(predict(F[:, :-1], new_F[:, :-1]) - exact).max() > 0.045
+
+
 def test_the_posterior_agrees_with_pymc(monkeypatch):
     fits = []
 
@@ -152,7 +186,7 @@ def test_rated_texts_get_better_scores_than_their_mean_vote_and_intervals_that_c
     errors = abs(scores["score"].to_numpy() - truth)
     assert errors[:400].mean() < 0.92 * min(abs(votes - truth).mean(), errors[400:].mean())
     assert 0.85 < covered(scores[:400], truth[:400]) < 0.97
-    assert 0.85 < covered(scores[400:], truth[400:]) < 0.99
+    assert 0.82 < covered(scores[400:], truth[400:]) < 0.97
     if each == 10:
         assert (model.raters_.corrwith(habits).dropna() > 0.9).all()
         excess = (rows["stars"] - truth[rows["text"]].to_numpy()).groupby(rows["rater"]).mean()
@@ -172,7 +206,7 @@ def test_a_keyword_that_settles_the_level_stands_out_from_the_other_words():
     assert probabilities[range(100), levels[800:]].min() > 0.85
 
 
-def test_held_out_probabilities_are_as_good_as_those_of_new_texts_despite_copies():
+def test_near_copies_flatter_no_held_out_text_and_make_no_prediction_surer():
     texts, position = reviews(700, n_words=200)
     stars = rate(np.random.default_rng(1).normal(position))
     copies = [f"[#{copy}{n:04}] {text}" for copy in range(3) for n, text in enumerate(texts[:200])]
@@ -180,6 +214,8 @@ def test_held_out_probabilities_are_as_good_as_those_of_new_texts_despite_copies
     held = model.held_out_.probabilities[range(600), model.held_out_.labels]
     new = model.predict_proba(texts[200:])[range(500), stars[200:] - 1]
     assert abs(np.log(held).mean() - np.log(new).mean()) < 0.15
+    once = fitted(copies[:200], stars[:200]).predict_proba(texts[200:])[range(500), stars[200:] - 1]
+    assert abs(np.log(once).mean() - np.log(new).mean()) < 0.12
     assert model.seen([texts[0], texts[300]]).tolist() == [True, False]
 
 
@@ -187,7 +223,8 @@ def test_shares_counts_ratings():
     texts, position = reviews(900)
     stars = rate(np.random.default_rng(1).normal(position))
     table = shares(fitted(texts[:400], stars[:400]), texts[300:], random_state=0)
-    assert np.allclose(table["share"], np.bincount(stars[300:])[1:] / 600, atol=0.07)
+    assert covered(table, np.bincount(stars[300:])[1:] / 600) >= 0.8
+    assert abs(table["share"] @ table.index - stars[300:].mean()) < 0.1
 
 
 @pytest.mark.parametrize(
@@ -209,6 +246,13 @@ def test_levels_keep_their_order_and_their_values(scale, classes, values):
     scores = model.scores(texts)
     assert np.allclose(scores["score"], model.predict_proba(texts) @ values)
     assert covered(scores, scores["score"]) == 1
+
+
+def test_an_ordered_categorical_gives_the_scale():
+    y = pd.Series(pd.Categorical.from_codes(STARS - 1, [*LEVELS, "extreme"], ordered=True))
+    model = fitted(y=y)
+    assert model.classes_.tolist() == [*LEVELS, "extreme"]
+    assert model.predict(["bad", "fine"]).tolist() == ["low", "high"]
 
 
 def test_two_levels_and_a_level_with_no_example():

@@ -71,11 +71,14 @@ class RatingClassifier(LabelledClassifier, TextModel):
     def fit(self, texts: Iterable[str], y: Any, classes: Any = None, raters: Any = None) -> Self:
         """Fit to N rows, each a text and one rating of it. A text may be in several rows.
 
-        ``classes`` lists the levels from lowest to highest, or maps each to a description. Numbers
-        need none, if every level has an example. ``raters`` (N,) says who gave each rating.
+        ``classes`` lists the levels from lowest to highest, or maps each to a description. An
+        ordered ``Categorical`` needs none, nor do numbers, if every level has an example.
+        ``raters`` (N,) says who gave each rating.
         """
         new = copy.copy(self)
         documents, _ = new._read_input(texts, y, None)
+        if classes is None and getattr(getattr(y, "dtype", None), "ordered", False):
+            classes = y.dtype.categories.tolist()
         scale, levels = _read_scale(as_labels(y, len(documents)), classes)
         who = pd.Series(["all"] * len(levels) if raters is None else list(raters), dtype=object)
         if isinstance(raters, str) or len(who) != len(levels):

@@ -1,7 +1,7 @@
 """The classifiers' constants, all of them.
 
 They were chosen on validation splits of training data, and serve every corpus. The benchmarks halve
-and double each in turn, to show how much it matters.
+and double each of TextClassifier's in turn, to show how much it matters.
 """
 
 from typing import NamedTuple
