@@ -185,7 +185,7 @@ def _sort_words(args: argparse.Namespace, n_files: int, or_more: bool) -> list[P
     """
     words = args.words
     files = [i for i, word in enumerate(words) if word.owner == "files"]
-    spare = [i for i, word in enumerate(words) if word.may_be_a_file]
+    spare = [i for i, word in enumerate(words) if word.may_be_a_file and i not in files]
     spare.sort(key=lambda i: os.path.exists(words[i].text))
     while spare and len(files) < n_files:
         files.append(spare.pop())
