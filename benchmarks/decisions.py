@@ -15,14 +15,15 @@ from bayestext import TextClassifier
 from bayestext._core.classes import Classes
 from bayestext.datasets import load_clinc
 from bayestext.decisions import Router, suggest, suspects
-from bayestext.decisions._labelling import CANDIDATES, representatives
 from bayestext.metrics import calibration_error, log_losses, risk_coverage
 from benchmarks.harness import SEEDS, report, split, spread
 
 CORPORA = ("CLINC150", "Amazon")
 MODELS = {"words": None, "encoder": "minilm"}
 LEVELS = ["parent", "child"]
-SPLITS = 200
+LIMITS = {"CLINC150": 0.02, "Amazon": 0.1}
+RUNS, ROWS = 100, 1000  # calibrations, and the rows of each and of a later batch
+NEW_SHARE = 0.11  # of a batch, in three classes that the model lacks
 
 
 class Remembered:
@@ -45,9 +46,9 @@ class Remembered:
         return self._model.__sklearn_tags__()
 
 
-def fitted(name, rows, levels=LEVELS, classes=None, **settings):
+def fitted(name, rows, classes=None, **settings):
     model = TextClassifier(MODELS[name], progress=False, random_state=0, **settings)
-    return model.fit(rows["text"], rows[levels], classes=classes)
+    return model.fit(rows["text"], rows[LEVELS], classes=classes)
 
 
 def routed(router, rows):
@@ -66,70 +67,72 @@ def new_rows(model, rows):
     return rows.assign(path=paths, number=Classes.of(model.classes_).numbers(paths, len(rows)))
 
 
-def over_splits(model, test, limit, n_rows, splits=SPLITS):
+def warns(router, texts):
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        router.route(texts)
+    return any("unlike" in str(warning.message) for warning in caught)
+
+
+def one_router(model, test, withheld, limit, rng):
     """The test rows stand for the population, so that a router's true error is known exactly."""
-    rng, runs = np.random.default_rng(0), []
-    probabilities, labels = model.predict_proba(test["text"]), test["number"].to_numpy()
-    confidence, wrong = probabilities.max(axis=1), probabilities.argmax(axis=1) != labels
-    for _ in range(splits):
-        drawn, order = rng.integers(len(test), size=n_rows), rng.permutation(len(test))
-        with warnings.catch_warnings(action="ignore", category=UserWarning):  # counted below
-            router, other = (
-                Router(model, limit).calibrate(rows["text"], rows[LEVELS])
-                for rows in (test.iloc[drawn], test.iloc[order[:n_rows]])
-            )
-        _, risk = risk_coverage(probabilities[drawn], labels[drawn])
-        read_off = np.sort(confidence[drawn])[::-1][risk <= limit].min(initial=np.inf)
-        runs.append(
-            (
-                *routed(router, test),
-                routed(other, test.iloc[order[n_rows:]])[2],
-                wrong[confidence >= read_off].sum() / max(np.sum(confidence >= read_off), 1),
-            )
-        )
-    return pd.DataFrame(runs, columns=["class", "parent", "error", "rest", "read off"])
+    rows, same = (test.sample(ROWS, replace=True, random_state=rng) for _ in range(2))
+    probabilities = model.predict_proba(rows["text"])
+    _, risk = risk_coverage(probabilities, rows["number"].to_numpy())
+    read_off = np.sort(probabilities.max(axis=1))[::-1][risk <= limit].min(initial=np.inf)
+    with warnings.catch_warnings(action="ignore", category=UserWarning):
+        router = Router(model, limit).calibrate(rows["text"], rows[LEVELS])
+        to_class, to_parent, error = routed(router, test)
+
+    weights = rng.exponential(size=len(model.classes_))[test["number"]]
+    shifted = test.sample(ROWS, replace=True, weights=weights, random_state=rng)
+    three = rng.choice(withheld["child"].unique(), 3, replace=False)
+    added = rng.choice(withheld["text"][withheld["child"].isin(three)], round(NEW_SHARE * ROWS))
+    return {
+        "routed": to_class + to_parent,
+        "to a class": to_class,
+        "true error": error,
+        "read off": np.nan_to_num(test["wrong"][test["top"] >= read_off].mean()),
+        "the same mix": warns(router, same["text"]),
+        "another mix": warns(router, shifted["text"]),
+        "three new classes": warns(router, [*same["text"][len(added) :], *added]),
+    }
 
 
 def routing():
-    rows, scope = [], []
+    tables = {"routing": [], "drift": [], "scope": []}
     for corpus, name in product(CORPORA, MODELS):
-        train, test = split(corpus, 0)
-        model = fitted(name, train)
-        test = new_rows(model, test)
-        n_rows = {"CLINC150": 1500, "Amazon": 650}[corpus]
-        remembered = Remembered(model, test["text"])
-        for limit in [0.02] if corpus == "CLINC150" else [0.02, 0.1]:
-            runs = over_splits(remembered, test, limit, n_rows)
-            reach = runs["class"] + runs["parent"]
-            over = (runs[["error", "rest", "read off"]] > limit).sum()
-            rows.append(
-                {"corpus": corpus, "model": name, "limit": f"{limit:.0%}", "rows": n_rows}
-                | {"routed": spread(reach), "to a class": spread(runs["class"])}
-                | {"true error": spread(runs["error"][reach > 0], 4)}
-                | {"runs routing nothing": (reach == 0).sum(), "runs over limit": over["error"]}
-                | {"over on the other rows": over["rest"], "over, with no test": over["read off"]}
-            )
-
+        whole = pd.concat(split(corpus, 0)).drop_duplicates("text").sample(frac=1, random_state=0)
+        is_withheld = whole["child"].isin(whole["child"].value_counts().index[3::7])
+        known, withheld = whole[~is_withheld], whole[is_withheld]
+        model, limit, rng = fitted(name, known[:3000]), LIMITS[corpus], np.random.default_rng(0)
+        test = new_rows(model, known[3000:6000])
+        strangers = {"withheld": withheld["text"]}
         if corpus == "CLINC150":
-            everything = load_clinc(out_of_scope=True)[2]
-            inside, outside = test["text"], everything["text"][everything["child"].isna()]
-        else:  # it has no out-of-scope titles, so every seventh class is withheld
-            withheld = train["child"].value_counts().index[3::7]
-            model = fitted(name, train[~train["child"].isin(withheld)])
-            known = ~test["child"].isin(withheld)
-            test, inside, outside = test[known], test["text"][known], test["text"][~known]
-        texts, in_scope = [*inside, *outside], np.arange(len(inside) + len(outside)) < len(inside)
-        scores = {"familiarity": model.familiarity(texts)}
-        scores["probability"] = model.predict_proba(texts).max(axis=1)
-        router = Router(model, 0.1).calibrate(test["text"], test[LEVELS])
-        outcomes = router.route(outside)["outcome"]
-        scope.append(
-            {"corpus": corpus, "model": name, "out-of-scope texts": len(outside)}
-            | {f"AUROC, {key}": auroc(in_scope, values) for key, values in scores.items()}
-            | {"marked, giving up 2%": f"{np.mean(outcomes == 'out of scope'):.3f}"}
-        )
-    report("decisions-routing", rows)
-    report("decisions-scope", scope)
+            strangers["its own"] = load_clinc(out_of_scope=True)[2].query("child.isna()")["text"]
+        model = Remembered(model, pd.concat([test["text"], *strangers.values()]))
+        p = model.predict_proba(test["text"])
+        test = test.assign(top=p.max(axis=1), wrong=p.argmax(axis=1) != test["number"])
+
+        case = {"corpus, model": f"{corpus}, {name}"}
+        runs = pd.DataFrame([one_router(model, test, withheld, limit, rng) for _ in range(RUNS)])
+        over = (runs[["true error", "read off"]] > limit).sum()
+        means = runs[["routed", "to a class", "true error"]].mean().map("{:.3f}".format).to_dict()
+        counts = {"runs over": over["true error"], "with no test": over["read off"]}
+        tables["routing"].append(case | {"limit": f"{limit:.0%}"} | means | counts)
+        tables["drift"].append(case | runs.loc[:, "the same mix":].sum().to_dict())
+
+        line = Router(model, limit).calibrate(test["text"], test[LEVELS]).familiarity_
+        for kind, outside in strangers.items():
+            texts = pd.concat([test["text"], outside])
+            in_scope = np.arange(len(texts)) < len(test)
+            tables["scope"].append(
+                case
+                | {"strangers": kind, "AUROC, logit": auroc(in_scope, model.familiarity(texts))}
+                | {"AUROC, probability": auroc(in_scope, model.predict_proba(texts).max(axis=1))}
+                | {"marked": f"{np.mean(model.familiarity(outside) <= line):.2f}"}
+            )
+    for name, rows in tables.items():
+        report(f"decisions-{name}", rows)
 
 
 def auroc(in_scope, scores):
@@ -139,66 +142,44 @@ def auroc(in_scope, scores):
     return f"{roc_auc_score(in_scope, scores):.3f} ± {error:.3f}"
 
 
-def at_random(model, pool, n, rng):
-    return rng.choice(pool.index, n, replace=False)
-
-
-def by_margin(model, pool, n, rng):
-    best = np.sort(model.predict_proba(pool))
-    return pool.index[np.argsort(best[:, -1] - best[:, -2])[:n]]
-
-
-def by_suggest(model, pool, n, rng):
-    return suggest(model, pool, n, random_state=rng).index
-
-
-def by_posterior(model, pool, n, rng):
-    """As ``suggest``, but by what a label would tell us about the classes' centres.
-
-    To first order, the mutual information is the sum over classes of ``p (1 - p)`` times the
-    posterior variance of the class's logit, which goes as ``1 / (examples + 1 / prior variance)``.
-    """
-    p = model.predict_proba(pool)
-    information = (p * (1 - p)) @ (1 / (model.class_counts_ + 1 / 0.6))
-    doubtful = pool.iloc[np.argsort(-information)[: CANDIDATES * n]]
-    return doubtful.index[representatives(model.features(doubtful), n, rng)]
-
-
-RULES = {"margin alone": by_margin, "posterior, varied": by_posterior, "suggest": by_suggest}
-
-
-def accuracy_after(rule, rounds, pool, test, classes, rng):
-    """Label as many texts as there are classes in each round, starting from the names alone."""
-    batches = [len(classes) * rounds] if rule is at_random else [len(classes)] * rounds
+def accuracy_after(batches, at_random, pool, test, classes, rng):
+    """Label a batch at a time, starting from the names alone."""
     taken = []
     for n in batches:
-        model = fitted("encoder", pool.loc[taken], classes=classes)
-        taken.extend(rule(model, pool["text"].drop(taken), n, rng))
-    return fitted("encoder", pool.loc[taken], classes=classes).score(test["text"], test[LEVELS])
+        model = fitted("encoder", pool.loc[taken], classes)
+        taken.extend(suggest(model, pool["text"], n, at_random=at_random, random_state=rng).index)
+    return fitted("encoder", pool.loc[taken], classes).score(test["text"], test[LEVELS])
 
 
-def labelling(split=split, name="decisions-suggest"):
+# Each batch's size, in texts a class, and the share of it that is picked at random.
+PLANS = {
+    "all at random": ([4], 1),
+    "half as many again": ([6], 1),
+    "suggest": ([1] * 4, 1 / 3),
+    "none at random": ([1] * 4, 0),
+}
+
+
+def labelling():
     rows = []
     for corpus in CORPORA:
-        plans = {("random", 8): at_random, ("random", 5): at_random}
-        plans |= {(title, 5): rule for title, rule in RULES.items()}
-        scores = pd.DataFrame(index=SEEDS, columns=list(plans), dtype=float)
+        scores = pd.DataFrame(index=SEEDS, columns=list(PLANS), dtype=float)
         for seed in SEEDS:
             train, test = split(corpus, seed)
-            pool = train.sample(4000, random_state=seed).reset_index(drop=True)
+            pool = train.sample(3000, random_state=seed).reset_index(drop=True)
             classes, rng = train[LEVELS].drop_duplicates(), np.random.default_rng(seed)
             scores.loc[seed] = [
-                accuracy_after(rule, rounds, pool, test, classes, rng)
-                for (_, rounds), rule in plans.items()
+                accuracy_after(len(classes) * np.array(sizes), share, pool, test, classes, rng)
+                for sizes, share in PLANS.values()
             ]
-        for (title, rounds), values in scores.items():
+        for title, values in scores.items():
             gain = values - scores.iloc[:, 0]
             rows.append(
-                {"corpus": corpus, "rule": title, "labels": rounds * len(classes)}
+                {"corpus": corpus, "picked": title, "labels": sum(PLANS[title][0]) * len(classes)}
                 | {"accuracy": spread(values)}
-                | {"against the first": f"{gain.mean():+.3f} ± {gain.sem():.3f}" * bool(gain.any())}
+                | {"gain": f"{gain.mean():+.3f} ± {gain.sem():.3f}" if gain.any() else ""}
             )
-    report(name, rows)
+    report("decisions-suggest", rows)
 
 
 def flip(train, rng):
@@ -216,6 +197,7 @@ def checking():
     found, effects = [], []
     for corpus in CORPORA:
         train, test = split(corpus, 0)
+        train = train.sample(1500, random_state=0)
         noisy, flipped = flip(train, np.random.default_rng(0))
         for name, encoder in MODELS.items():
             model = TextClassifier(encoder, progress=False, random_state=0)
@@ -223,26 +205,20 @@ def checking():
             hits, top = flipped[table.index], table[: flipped.sum()]
             mended = [path[1] for path in top["likelier"]] == train["child"][top.index]
             found.append(
-                {"corpus": corpus, "model": name, "flipped": flipped.sum()}
-                | {"flips in the top 100": f"{hits[:100].mean():.2f}"}
-                | {"in as many as were flipped": f"{hits[: len(top)].mean():.3f}"}
-                | {"of those, likelier is right": f"{mended[flipped[top.index]].mean():.3f}"}
+                {"corpus": corpus, "model": name, "slips": flipped.sum()}
+                | {"found": hits[: len(top)].sum(), "put right": mended[flipped[top.index]].sum()}
             )
         cases = {"clean": (train, ()), "flipped": (noisy, ()), "flipped, no rate": (noisy, "noise")}
         for title, (rows, without) in cases.items():
             model = fitted("encoder", rows, without=without)
-            new, limit = new_rows(model, test), {"CLINC150": 0.02, "Amazon": 0.1}[corpus]
+            new = new_rows(model, test).query("number >= 0")
             probabilities, labels = model.predict_proba(new["text"]), new["number"].to_numpy()
-            router = Router(model, limit).calibrate(new["text"][::2], new[LEVELS][::2])
-            to_class, to_parent, _ = routed(router, new[1::2])
             effects.append(
                 {"corpus": corpus, "labels": title}
                 | {"noise rate": f"{model.trust_.get('label noise', 0):.3f}"}
                 | {"accuracy": f"{np.mean(probabilities.argmax(axis=1) == labels):.3f}"}
                 | {"log-loss": f"{log_losses(probabilities, labels).mean():.3f}"}
                 | {"ECE": f"{calibration_error(probabilities, labels):.3f}"}
-                | {"above 0.98": f"{np.mean(probabilities.max(axis=1) > 0.98):.3f}"}
-                | {"limit": f"{limit:.0%}", "routed": f"{to_class + to_parent:.3f}"}
             )
     report("decisions-suspects", found)
     report("decisions-noise", effects)

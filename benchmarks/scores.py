@@ -19,6 +19,7 @@ CASES = [
     *[(corpus, name) for corpus in ("CLINC150", "Amazon") for name in MODELS],
     ("newsgroups", "words"),
     ("CEBaB", "words"),
+    ("Amazon, third level", "words"),
 ]
 LEVELS = ["parent", "child"]
 TESTED = 300  # texts, for evaluate
@@ -35,6 +36,8 @@ def texts_of(corpus):
     elif corpus == "CEBaB":  # the stars, as five plain classes
         reviews = pd.concat(load_cebab()).dropna(subset="stars")
         whole = reviews[["text"]].assign(parent="stars", child=reviews["stars"].astype(str))
+    elif corpus == "Amazon, third level":
+        whole = load_amazon().drop(columns="parent").set_axis(["text", *LEVELS], axis=1)
     else:
         whole = load_clinc()[0] if corpus == "CLINC150" else load_amazon()
     whole = whole.dropna(subset=["text", *LEVELS]).drop_duplicates("text")
@@ -159,6 +162,7 @@ def main():
         for i, (setting, (_, repeats)) in enumerate(SETTINGS.items())
         for j, case in enumerate(CASES)
         for repeat in range(repeats)
+        if case != CASES[-1] or setting == "300 random rows"  # with 400 classes, it is slow
     ]
     with warnings.catch_warnings(action="ignore", category=UserWarning):
         runs = [run(*case) for case in cases]

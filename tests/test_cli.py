@@ -137,6 +137,9 @@ def test_old_rows_serve_after_a_class_is_split(run):
     command = "train split.csv --parent-labels -o split"
     assert re.search("3 classes.*\n.*only a parent", run(command, *COLUMNS)[1])
     assert "Accuracy" in run(command, *COLUMNS, "--test", "month.csv")[1]
+    tickets([20, 15, 10], 9).assign(note="at random").to_csv("sample.csv")
+    out = run("train split.csv sample.csv --parent-labels -o split", *COLUMNS)[1]
+    assert "from 135 rows" in out and "Accuracy" in out
 
 
 def test_check_finds_a_flipped_label(run):

@@ -56,6 +56,19 @@ def test_any_ratio_can_be_scored_and_a_flat_curve_gives_the_usual_interval():
         assert score == pytest.approx((0.75, 0.713, 0.784), abs=0.001) and gain.upper < 0.01
 
 
+def test_a_curve_that_falls_by_chance_is_no_reason_to_stop_labelling():
+    full, half = (np.array([np.roll(np.arange(120) < n, n), np.ones(120)]) for n in (40, 52))
+    gain = estimate(full, half, plan_for(np.zeros(120, int), np.random.default_rng(0)))[1]
+    assert 0 < gain.lower < gain.value < 0.03 < gain.upper
+
+
+def test_a_small_class_beside_a_quota_widens_the_interval_by_its_size():
+    labels = np.arange(615) // 100
+    right = np.array([(labels < 6) & (np.arange(615) % 50 > 0), np.ones(615)])
+    plan = plan_for(labels, np.random.default_rng(0))
+    assert plan.quota == 100 and 0.75 < estimate(right, right, plan)[0].lower < 0.9
+
+
 def test_a_quota_is_told_from_chance_and_from_copies():
     rng, rows = np.random.default_rng(0), np.arange(300)
     assert quota(rows % 60, rows) == 5 and quota(rows, rows) == 1
@@ -73,6 +86,9 @@ def test_only_random_rows_judge_and_each_text_once():
         marks = np.repeat(["", "at random", "by the model"], [100, 30, n_chosen])
         rows = np.arange(len(marks))
         assert len(random_rows(0 * rows, rows, marks, rng)) == n_judged
+    marks, rows = np.repeat(["", "at random"], 40), np.arange(80)
+    only_a_parent = np.where(rows < 10, -1, rows // 25)
+    assert random_rows(only_a_parent, rows, marks, rng).tolist() == rows[40:].tolist()
     one_of_each = np.array([""] * 6 + ["at random"])
     assert random_rows(np.arange(7), np.arange(7), one_of_each, rng).tolist() == [6]
 

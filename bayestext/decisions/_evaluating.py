@@ -20,6 +20,7 @@ from bayestext.classifier import RatingClassifier, TagClassifier
 from bayestext.classifier._tags import tag_lists
 from bayestext.decisions import _inputs
 from bayestext.decisions._validation import (
+    AT_RANDOM,
     FEWEST,
     Estimate,
     Plan,
@@ -152,16 +153,19 @@ def out_of_fold(
 
 def why_no_score(plan: Plan) -> str | None:
     """The reason, if these rows cannot say how the model does on new texts."""
-    way_out = "Label a random sample of texts, such as suggest mixes in, and add it"
     if len(plan.judged) < FEWEST:
         reason = f"{len(plan.judged)} different texts were picked at random, and it takes {FEWEST}"
     elif plan.quota in (1, 2):
         reason = "most classes have one or two texts, and cannot spare one for a test"
     elif (plan.labels[plan.judged] < 0).any():
-        reason, way_out = "some rows have only a parent", "Label a new random sample in full"
+        reason = "some rows have only a parent"
     else:
         return None
-    return f"These rows cannot judge the model: {reason}. {way_out}, or test on one."
+    return (
+        f"These rows cannot judge the model: {reason}.\nLabel a random sample in full, such as "
+        f'suggest mixes in. Add it, with "{AT_RANDOM}" beside each row, or give it to train as '
+        "--test."
+    )
 
 
 def cross_validate(

@@ -199,8 +199,8 @@ class Router:
         error = errors[best] / routed[best] if routed[best] else 1.0
         if error >= self.max_error:
             return message + "Even its surest answers are wrong more often: raise the limit."
-        needed = max(self._rows_needed(error, routed[best] / len(labels)), 1.5 * len(labels))
-        return message + f"It may need about {float(f'{needed:.2g}'):,.0f} rows, or a higher limit."
+        times = max(self._rows_needed(error, routed[best] / len(labels)) / len(labels), 1.5)
+        return message + f"It may need about {times:,.1f} times as many rows, or a higher limit."
 
 
 def safe_threshold(routed: NDArray, errors: NDArray, max_error: float, confidence: float) -> float:

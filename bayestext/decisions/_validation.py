@@ -57,12 +57,12 @@ def random_rows(
 ) -> NDArray[np.intp]:
     """One row of each text that may stand for new texts.
 
-    Rows with no mark give way to marked ones if they are a quota, or once they have steered the
-    choice of many others: a model picks few texts like those that it has.
+    Rows with no mark give way to marked ones if they are a quota, if some have only a parent, or
+    once they have steered the choice of many others: a model picks few texts like those it has.
     """
     unmarked = ~np.isin(marks, MARKS)
     steered = np.sum(marks == BY_MODEL) > unmarked.sum() / 2
-    if steered and np.sum(marks == AT_RANDOM) >= FEWEST:
+    if (steered or (labels[unmarked] < 0).any()) and np.sum(marks == AT_RANDOM) >= FEWEST:
         unmarked[:] = False
     if not unmarked.all() and quota(labels[unmarked], groups[unmarked]):
         unmarked[:] = False
@@ -157,7 +157,7 @@ def estimate(
     variance = np.var(parts + (short + displaced) * change) / n + (1 + short) ** 2 * debts / n_texts
     if plan.quota:  # The mix of classes in new texts is then unknown: any is as likely as another.
         by_class = pd.Series(parts).groupby(plan.labels[plan.judged])
-        between = by_class.mean().var() - (by_class.var() / by_class.size()).mean()
+        between = np.var(parts) - by_class.transform("var").mean()
         variance += max(0, between) / (by_class.ngroups + 1)
     worth = value * (1 - value) / variance if 0 < value < 1 and variance else n
 
