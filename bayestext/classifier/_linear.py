@@ -7,6 +7,7 @@ weights that the sites imply (``posterior``). Its cost is linear in the number o
 """
 
 from functools import cached_property
+from itertools import accumulate, pairwise
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -24,6 +25,7 @@ class Design:
     def __init__(self, *blocks: Block):
         self.blocks = [block.astype(np.float32, copy=False) for block in blocks]
         self.widths = [block.shape[1] for block in blocks]
+        self._transposed = [block.T for block in self.blocks]
 
     @cached_property
     def squared(self) -> Self:
@@ -32,7 +34,7 @@ class Design:
 
     def split(self, weights: Floats) -> list[Floats]:
         """Each block's rows (D_b, C) of the weights (D, C)."""
-        return np.split(weights, np.cumsum(self.widths)[:-1])
+        return [weights[a:b] for a, b in pairwise(accumulate(self.widths, initial=0))]
 
     def times(self, weights: Floats) -> Floats:
         """``X @ weights`` (N, C)."""
@@ -41,7 +43,7 @@ class Design:
 
     def collect(self, values: Floats) -> Floats:
         """``X.T @ values`` (D, C)."""
-        return np.vstack([X.T @ values.astype(np.float32) for X in self.blocks])
+        return np.vstack([X @ values.astype(np.float32) for X in self._transposed])
 
 
 class Normal(NamedTuple):

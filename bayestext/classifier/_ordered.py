@@ -25,14 +25,15 @@ MOST_NARROWING = 0.9  # the share of a variance that one rating may remove
 
 def between(seen: Normal, lower: Floats, upper: Floats) -> Floats:
     """The chances (N, J) that what raters see (N, 2) is between cut-points (N, J) or (J,)."""
-    position, stretch = np.hsplit(seen.mean, 2)
-    sd, stretch_sd = np.hsplit(np.sqrt(seen.variance), 2)
-    total = STRAY
-    for node, weight in zip(NODES, NODE_WEIGHTS / NODE_WEIGHTS.sum(), strict=True):
-        factor = np.exp(stretch + node * stretch_sd)
-        below_upper, below_lower = (ndtr((cut * factor - position) / sd) for cut in (upper, lower))
-        total += weight * (below_upper - below_lower)
-    return np.asarray(total)
+    (position, stretch), (sd, stretch_sd) = (
+        seen.mean.T[..., None],
+        seen.variance.T[..., None] ** 0.5,
+    )
+    factors = np.exp(stretch + NODES[:, None, None] * stretch_sd)
+    below_upper, below_lower = (ndtr((cut * factors - position) / sd) for cut in (upper, lower))
+    return STRAY + np.einsum(
+        "i,inj->nj", NODE_WEIGHTS / NODE_WEIGHTS.sum(), below_upper - below_lower
+    )
 
 
 def chances(texts: Normal, spread: Floats | float, edges: Floats) -> Floats:
@@ -66,8 +67,8 @@ class OrderedFit:
 
     def edges(self, nudge: Floats | float = 0.0) -> Floats:
         """The cut-points, whose mean is zero, between two infinities (K + 1,)."""
-        cuts = np.r_[0, np.exp(self.log_gaps + nudge).cumsum()]
-        return np.r_[-np.inf, cuts - cuts.mean(), np.inf]
+        cuts = np.append(0, np.exp(self.log_gaps + nudge).cumsum())
+        return np.concatenate([[-np.inf], cuts - cuts.mean(), [np.inf]])
 
     def sites(self) -> Sites:
         """What each text's ratings tell the weights (N, 2), blurred by the text's own part."""
