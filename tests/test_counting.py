@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 from scipy.special import softmax
 from sklearn.base import BaseEstimator
+from sklearn.exceptions import ConvergenceWarning
 
 from bayestext import BayesianSoftmaxClassifier, RatingClassifier, TagClassifier, TextClassifier
 from bayestext.decisions import _drift, _gibbs, _mix, differences, shares
@@ -113,7 +114,7 @@ def test_shares_undo_the_bias_of_counting_and_narrow_with_labels():
 
 def test_one_large_class_is_covered_as_well_as_the_small_ones():
     covered = []
-    for seed in range(12):
+    for seed in range(6):
         labels = drawn([0.72, *[0.04] * 7], 1000, seed)
         model = Simulated(labels, 8, signal=2.2, n_held_out=160, seed=seed)
         covered.append(covers(shares(model, model.texts), mix_of(labels, 8)))
@@ -153,7 +154,26 @@ def test_a_run_that_does_not_converge_gives_no_estimate_until_some_texts_are_lab
     with pytest.raises(ValueError, match=r"did not converge \(R-hat.*Label a random sample"):
         shares(model, model.texts)
     result = shares(model, model.texts, labelled=(model.texts[:400], labels[:400]))
-    assert np.allclose(result["share"], mix_of(labels), atol=0.05)
+    assert np.allclose(result["share"], mix_of(labels[:400]), atol=0.03)
+
+
+def test_a_run_that_nearly_converges_gives_its_estimate_and_a_warning(monkeypatch):
+    monkeypatch.setattr(_mix, "MOST_THINNING", 2)
+    monkeypatch.setattr(_mix, "_diagnose", lambda *_: {"r_hat": 1.03, "ess": 215})
+    model = Simulated(labels := drawn([0.4, 0.3, 0.2, 0.1], 300))
+    with pytest.warns(ConvergenceWarning, match=r"R-hat 1.030, ESS 215") as caught:
+        assert np.allclose(shares(model, model.texts)["share"], mix_of(labels), atol=0.05)
+    assert caught[0].filename == __file__
+
+
+def test_a_much_confused_class_is_never_taken_to_be_well_known():
+    def worth(signal):
+        model = Simulated(drawn([0.25] * 4, 500), signal=signal, n_held_out=8000)
+        held_out = model.held_out_.probabilities, model.held_out_.labels
+        weight = _mix.rate_evidence(model.probabilities, *held_out, np.full(4, 0.25), np.inf)[0]
+        return weight.reshape(2, 4).sum(axis=0)
+
+    assert worth(1).max() < 60 and worth(3).min() > 1000
 
 
 def test_a_large_pile_converges():

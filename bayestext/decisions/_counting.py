@@ -8,12 +8,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
 from bayestext._support.checks import check_share
 from bayestext.classifier._tags import TagClassifier, read_tags
 from bayestext.decisions import _drift, _inputs
-from bayestext.decisions._mix import Texts, count, count_tags
+from bayestext.decisions._mix import Texts, count, count_tags, settled
 from bayestext.taxonomy import is_blank
 
 MOST_SHARES = 10_000  # groups times classes
@@ -70,7 +71,8 @@ def shares(
     Raises
     ------
     ValueError
-        If the sampler does not reach R-hat <= 1.01 and ESS >= 400.
+        If the longest run leaves R-hat over 1.05 or ESS under 100. Short of 1.01 and 400, which
+        the sampler aims for, there is a warning.
     """
     check_share("probability", probability)
     found = census(model, texts, by, labelled, random_state)
@@ -172,7 +174,7 @@ def census(
     rows = _inputs.as_texts(texts, model)
     if rows.empty:
         raise ValueError("There are no texts to count.")
-    groups, sizes = read_groups(by, texts, len(rows), len(classes), fewest_groups)
+    groups, sizes = _read_groups(by, texts, len(rows), len(classes), fewest_groups)
     sample, sample_labels = _read_sample(model, labelled, tags)
     held_out = model.held_out_.probabilities, model.held_out_.labels
     if not len(held_out[1]) + len(sample):
@@ -210,11 +212,28 @@ def census(
     rng, pooled = np.random.default_rng(random_state), len(sizes) > 1
     counter = count_tags if tags else count
     found = counter(known, held_out, model.class_counts_, pooled, rng, model.progress)
+    _check_run(found.checks)
     counts, mixes = found.counts[:, : len(sizes)], found.mixes[:, : len(sizes)]
     return Census(counts, mixes, sizes, classes.index, found.checks | {"unlike": unlike}, tags)
 
 
-def read_groups(
+def _check_run(checks: dict[str, float]) -> None:
+    """Refuse a run that is far from converged, and warn of one that is nearly so."""
+    figures = "(R-hat {r_hat:.3f}, ESS {ess:.0f})".format(**checks)
+    advice = (
+        "The model barely tells some classes apart, and very different mixes fit these texts. "
+        "Label a random sample of a few hundred of them, and give that too."
+    )
+    if not settled(checks, r_hat=1.05, ess=100):
+        raise ValueError(
+            f"The shares did not converge {figures}, so there is no estimate. {advice}"
+        )
+    if not settled(checks):
+        message = f"The sampler was slow {figures}, so the intervals' ends are rough. {advice}"
+        warnings.warn(message, ConvergenceWarning, stacklevel=4)
+
+
+def _read_groups(
     by: Any, texts: Any, n_texts: int, n_classes: int, fewest: int = 1
 ) -> tuple[NDArray[np.intp], pd.Series]:
     """Each text's group number (N,), and the groups' sizes (G,) under their sorted names."""

@@ -62,6 +62,7 @@ class State(NamedTuple):
     spread: NDArray  # (1,)
     texts: NDArray  # (2, K, G) the known texts, and those that were dealt
     inflow: NDArray  # (C, G) all that flows into each cell of each group
+    reach: NDArray  # (K,) the texts that a unit of a class's flow brings, over all groups
     group_work: NDArray  # (G,) room to work in
     pair_work: NDArray  # (E,) likewise
     branch_work: NDArray  # (2K,) likewise
@@ -92,7 +93,7 @@ def start(data: Data, rng: Generator) -> State:
     spread = rng.uniform(LEAST_SPREAD, 4 * LEAST_SPREAD, 1)
     factor = np.exp(rng.normal(0, spread if data.pooled else 0, (n_classes, n_groups)))
     rate, volume = np.ones_like(size), np.zeros((2, n_groups))
-    work = map(np.zeros, (data.counts.shape, n_groups, len(flow), len(by_branch)))
+    work = map(np.zeros, (data.counts.shape, n_classes, n_groups, len(flow), len(by_branch)))
     return State(flow, by_branch, size, rate, volume, factor, spread, data.known.copy(), *work)
 
 
@@ -106,9 +107,10 @@ def draw(
             _reshare(data, state, rng)
             _deal(data, state, rng)
             _draw_sizes(data, state, rng)
-            _draw_rates(data, state, rng)
             if data.pooled:
                 _draw_shifts(state, rng)
+                _slide_shifts(data, state, rng)
+            _draw_rates(data, state, rng)
         for g in range(counts.shape[1]):
             for k in range(counts.shape[2]):
                 counts[kept, g, k] = state.texts[0, k, g] + state.texts[1, k, g]
@@ -207,8 +209,44 @@ def _draw_shifts(state: State, rng: Generator) -> None:
 
 
 @inner_loop
+def _slide_shifts(data: Data, state: State, rng: Generator) -> None:
+    """Move a class's shifts against its sizes, and a group's against its volumes.
+
+    No count sees either move, so only the priors judge them.
+    """
+    n_classes, n_groups = state.factor.shape
+    for k in range(n_classes):
+        step, log_ratio = 2 * state.spread[0] * rng.standard_normal() / sqrt(n_groups), 0.0
+        for source in range(data.n_sources):
+            gain = state.size[source, k] * (exp(-step) - 1)
+            log_ratio -= LOW_TAIL * step + state.rate[source, k] * gain
+        if _slide(state.factor[k], step, state.spread[0], log_ratio, rng):
+            for source in range(data.n_sources):
+                state.size[source, k] *= exp(-step)
+    for g in range(n_groups):
+        step = 2 * state.spread[0] * rng.standard_normal() / sqrt(n_classes)
+        if _slide(state.factor[:, g], step, state.spread[0], 0.0, rng):
+            for source in range(data.n_sources):
+                state.volume[source, g] *= exp(-step)
+
+
+@inner_loop
+def _slide(factors: NDArray, step: float, spread: float, log_ratio: float, rng: Generator) -> bool:
+    """Add a step to some shifts, if their prior and the rest of the ratio accept it."""
+    for factor in factors:
+        shift = log(factor)
+        if abs(shift + step) >= MOST_SHIFT:
+            return False
+        log_ratio += log(_cauchy(shift + step, spread) / _cauchy(shift, spread))
+    accepted = _accept(log_ratio, rng)
+    for place in range(len(factors) if accepted else 0):
+        factors[place] *= exp(step)
+    return accepted
+
+
+@inner_loop
 def _reshare(data: Data, state: State, rng: Generator) -> None:
-    """Propose new flows into each cell, keeping their total, which is most of what the counts see.
+    """Propose new flows into each cell, keeping its expected count, which is most of what is seen.
 
     Dealing moves little in a sweep when texts are many, and this does not slow down. Given a gamma
     variable for each branch, the flows are a priori independent ``Gamma(evidence, tilt)``.
@@ -217,6 +255,9 @@ def _reshare(data: Data, state: State, rng: Generator) -> None:
     n_classes, n_groups = data.known.shape[1:]
     flow, new, tilt = state.flow, state.pair_work, state.branch_work
     for k in range(n_classes):
+        state.reach[k] = TINY
+        for g in range(n_groups):
+            state.reach[k] += state.volume[0, g] * state.factor[k, g]
         common = state.rate[0, k] + _gamma(data.spare[k], rng) / state.size[0, k]
         for branch in (k, n_classes + k):
             tilt[branch] = common + rng.standard_gamma(data.extra[branch]) / state.by_branch[branch]
@@ -229,7 +270,8 @@ def _reshare(data: Data, state: State, rng: Generator) -> None:
         total = drawn = evidence = before = after = 0.0
         for pair in pairs:
             new[pair] = _gamma(data.evidence[pair], rng) / tilt[data.branch[pair]]
-            total, drawn = total + flow[pair], drawn + new[pair]
+            reach = state.reach[data.label[pair]]
+            total, drawn = total + reach * flow[pair], drawn + reach * new[pair]
         for pair in pairs:
             new[pair] *= total / drawn
             evidence += data.evidence[pair]

@@ -34,7 +34,7 @@ EM_ROUNDS = 40
 
 CHAINS, DRAWS, STEP = 4, 1000, 50  # a chain's draws, and those between two ticks of the bar
 STOPS = [600, 700, 850, DRAWS]  # where a run may end. Its first fifth is dropped as warm-up
-MOST_THINNING = 512
+MOST_THINNING = 512  # a power of two
 FEW_WATCHED = 5  # R-hat and ESS are worked out for so many slowest shares, and one in 100 more
 
 
@@ -186,7 +186,7 @@ def _shifted(probabilities: NDArray, usual: NDArray) -> NDArray:
 
 
 def sample(data: Data, rng: np.random.Generator, progress: bool) -> Draws:
-    """Lengthen the run until R-hat <= 1.01 and ESS >= 400, or raise an error.
+    """Lengthen the run until it has ``settled``, or is as long as it may be.
 
     Whenever the tables are full, every other draw is dropped, and the thinning doubles.
     """
@@ -194,7 +194,7 @@ def sample(data: Data, rng: np.random.Generator, progress: bool) -> Draws:
     counts, mixes = np.zeros((2, CHAINS, DRAWS, *data.known.shape[:0:-1]), np.float32)
     thin, stops, filled = 1, STOPS[-1:], 0
     with progress_bar("Sampling", total=CHAINS * DRAWS, show=progress) as bar:
-        while thin <= MOST_THINNING:
+        while True:
             for stop in stops:
                 for at, chain in product(range(filled, stop, STEP), range(CHAINS)):
                     rows = chain, slice(at, at + STEP)
@@ -203,16 +203,15 @@ def sample(data: Data, rng: np.random.Generator, progress: bool) -> Draws:
                 filled, warm = stop, slice(stop // 5, stop)
                 kept = counts[:, warm], _scaled(mixes[:, warm])
                 checks = _diagnose(kept if data.pooled else kept[:1], rng)
-                if checks["r_hat"] <= 1.01 and checks["ess"] >= 400:
+                if settled(checks) or (thin, stop) == (MOST_THINNING, DRAWS):
                     return Draws(np.concatenate(kept[0]), np.concatenate(kept[1]), checks)
             thin, filled, bar.total = 2 * thin, DRAWS // 2, 2 * thin * CHAINS * DRAWS
             stops = STOPS if checks["ess"] > 200 else STOPS[-1:]
             counts[:, :filled], mixes[:, :filled] = counts[:, 1::2], mixes[:, 1::2]
-    raise ValueError(
-        f"The shares did not converge (R-hat {checks['r_hat']:.3f}, ESS {checks['ess']:.0f}), so "
-        "there is no estimate. The model barely tells some classes apart, and very different "
-        "mixes fit these texts. Label a random sample of a few hundred of them, and give that too."
-    )
+
+
+def settled(checks: dict[str, float], r_hat: float = 1.01, ess: float = 400) -> bool:
+    return checks["r_hat"] <= r_hat and checks["ess"] >= ess
 
 
 def _diagnose(tables: tuple[NDArray, ...], rng: np.random.Generator) -> dict[str, float]:
