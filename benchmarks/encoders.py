@@ -120,13 +120,15 @@ def costs_of(model):
     os.environ.pop("BAYESTEXT_EMBEDDINGS", None)
     texts, encoder = load_clinc()[0]["text"].sample(500, random_state=0).tolist(), Encoder(model)
     _, opening = timed(encoder.encode, ["This opens the model."], progress=False)
-    _, seconds = timed(encoder.encode, texts, progress=False)
+    vectors, seconds = timed(encoder.encode, texts, progress=False)
+    alone = [next(encoder._embed([text]))[text] for text in texts[:20]]  # past the cache
     # Unlike getrusage, this does not count the memory of the process that started this one.
     peak = int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0])
     return {
         "seconds to open": f"{opening:.1f}",
         "requests a second": f"{len(texts) / seconds:.0f}",
         "peak memory (GB)": f"{peak * 1024 / 1e9:.2f}",
+        "cosine, alone to batched": f"{np.mean(np.sum(alone * vectors[:20], axis=1)):.3f}",
     }
 
 

@@ -93,9 +93,10 @@ class Encoder:
         return self._source.name if isinstance(self.model, str) else None
 
     def encode(self, texts: Iterable[str], *, progress: bool = True) -> NDArray[np.float32]:
-        """Embed N texts as an (N, D) array. A row does not depend on the other texts.
+        """Embed N texts as an (N, D) array.
 
-        With ``progress``, a bar appears if the work takes more than two seconds.
+        A row does not depend on the other texts, unless the model is quantised. With ``progress``,
+        a bar appears if the work takes more than two seconds.
         """
         texts = as_documents(texts)
         if not texts:
