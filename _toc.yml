@@ -37,6 +37,7 @@ parts:
       - file: reference/start
       - file: reference/running
       - file: reference/command-line
+      - file: reference/encoders
       - file: reference/benchmarks
       - file: reference/api
       - file: reference/glossary
