@@ -49,7 +49,7 @@ class TagClassifier(TextModel):
         The number of labelled texts that have each.
     held_out_
         ``probabilities`` (N, K) of each training text had it and its near copies been left out,
-        and its 0/1 ``labels`` (N, K).
+        and its 0/1 ``labels`` (N, K). They are approximate, and on the pessimistic side.
     threshold_
         The probability from which ``predict`` gives a tag. It is chosen for the micro-F1 of
         ``held_out_``, and you may set another.
