@@ -38,6 +38,7 @@ def build_page(chapter: Path) -> tuple[Path, bool]:
     shutil.rmtree(folder, ignore_errors=True)
     source = folder / "source"
     shutil.copytree(ROOT / "reference", source / "reference")
+    shutil.copytree(ROOT / "benchmarks" / "results", source / "benchmarks" / "results")
     (source / "booktools").symlink_to(ROOT / "booktools")
     (source / "chapters").mkdir()
     for page in [*ROOT.glob("*.md"), *ROOT.glob("chapters/*.md"), *ROOT.glob("reference/*.md")]:
