@@ -6,6 +6,7 @@ own run.
 """
 
 import re
+from base64 import b64encode
 from collections.abc import Iterator
 from functools import cache
 from itertools import count, groupby
@@ -56,6 +57,11 @@ def _citation(found: re.Match) -> str:
     return "(" + "; ".join(f"{authors}, {year}" for authors, year, _ in works) + ")"
 
 
+def _embedded(found: re.Match) -> str:
+    """The image itself in place of its path, which a downloaded notebook could not follow."""
+    return f"](data:image/png;base64,{b64encode((ROOT / found[1]).read_bytes()).decode()})"
+
+
 def _quoted(found: re.Match) -> str:
     title = found[2] or found[1].capitalize()
     return "\n".join(f"> {line}" for line in [f"**{title}**", "", *found[3].strip().split("\n")])
@@ -85,6 +91,7 @@ def plain_markdown(source: str, exercises: Iterator[str]) -> str:
         (r"^(:::.*|:(label|class): .*|\([\w-]+\)=)$\n?", ""),
         (r"\[([^][]+)\]\(\.\./([\w/-]+\.md)(#[\w-]*)?\)", _named_page),
         (r'<a href="\.\./[^"]+"[^>]*>(.*?)</a>', r"\1 (on the book's site)"),
+        (r"\]\(\.\./([\w/-]+\.png)\)", _embedded),
         (r"\]\((\d\d-[\w-]+)\.md(#[\w-]*)?\)", r"](\1.ipynb)"),
     ]
     for pattern, replacement in rules:
