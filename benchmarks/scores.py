@@ -162,7 +162,8 @@ def main():
         for i, (setting, (_, repeats)) in enumerate(SETTINGS.items())
         for j, case in enumerate(CASES)
         for repeat in range(repeats)
-        if case != CASES[-1] or setting == "300 random rows"  # with 400 classes, it is slow
+        if case != CASES[-1] or setting == "300 random rows"  # with 450 classes, it is slow
+        if (setting, case[0]) != ("4 of each class", "CEBaB")  # twenty rows get no score
     ]
     with warnings.catch_warnings(action="ignore", category=UserWarning):
         runs = [run(*case) for case in cases]

@@ -58,7 +58,8 @@ def test_any_ratio_can_be_scored_and_a_flat_curve_gives_the_usual_interval():
 
 def test_a_curve_that_falls_by_chance_is_no_reason_to_stop_labelling():
     full, half = (np.array([np.roll(np.arange(120) < n, n), np.ones(120)]) for n in (40, 52))
-    gain = estimate(full, half, plan_for(np.zeros(120, int), np.random.default_rng(0)))[1]
+    score, gain = estimate(full, half, plan_for(np.zeros(120, int), np.random.default_rng(0)))
+    assert score.value == pytest.approx(40 / 120)
     assert 0 < gain.lower < gain.value < 0.03 < gain.upper
 
 

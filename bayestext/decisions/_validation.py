@@ -146,10 +146,11 @@ def estimate(
     # The log-odds of a score rise about evenly with each doubling of the rows. A fold is a part of
     # a doubling short of all the rows, so we follow that line a little further. It may also lack
     # one text of a held-out row's class, which a model would have picked but for that row.
+    # A line that falls does so by chance, and is not followed.
     slope = log_odds(score) - log_odds(half_score)
     short = np.log2(len(plan.groups) / np.mean([len(fold.seen) for fold in plan.folds]))
     displaced = plan.chosen * np.log2(1 + len(set(plan.labels)) / n_texts)
-    value = float(expit(logit(score) + (short + displaced) * slope))
+    value = float(expit(logit(score) + (short + displaced) * max(slope, 0)))
 
     # If one row is right thanks to another, that one is often right thanks to it, and the two are
     # one piece of evidence. The rise of the score with the log of the rows counts such debts.
