@@ -34,7 +34,8 @@ def test_the_site_is_whole_and_says_what_it_lacks(source, tmp_path):
     for path in chapters.find(source):
         if path.stem != "02-sparse-matrices":
             cell = f"\n```{{code-cell}}\n{CODE[path.stem]}\n```\n" if path.stem in CODE else ""
-            path.write_text(chapters.outline(path) + cell)
+            front_matter = path.read_text().partition("\n# ")[0] + "\n" if cell else ""
+            path.write_text(front_matter + chapters.outline(path) + cell)
     for subset in ("train", "test"):  # all that such a machine can fetch
         wheels.newsgroup_table(subset)
     shutil.copytree(BUILD / "downloads", source / "_build" / "downloads")
