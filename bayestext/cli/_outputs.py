@@ -81,9 +81,8 @@ def print_scores(
     print(f"{scores.method}\nAlways guessing the commonest {one} gets {scores.guessing:.1%}.")
     if scores.gain:
         gain, least, most = (100 * share for share in scores.gain)
-        print(
-            f"Twice as many labels would add about {gain:.0f} points ({least:.0f} to {most:.0f})."
-        )
+        points = "1 point" if round(gain) == 1 else f"{gain:.0f} points"
+        print(f"Twice as many labels would add about {points} ({least:.0f} to {most:.0f}).")
     if scores.distance:
         print(
             "Its rating is off by {:.2f} levels on average ({:.2f} to {:.2f}).".format(
