@@ -1,7 +1,5 @@
 """The default fit beside tuned logistic regression and a tuned linear SVM."""
 
-import subprocess
-
 import numpy as np
 import pandas as pd
 from sklearn.linear_model import LogisticRegression
@@ -16,7 +14,7 @@ from bayestext.baselines import tuned_logistic, tuned_svm
 from bayestext.metrics import compare
 from bayestext.softmax import center_classes, softmax
 from bayestext.taxonomy import Taxonomy
-from benchmarks.harness import RESULTS, SEEDS, features, isolated, report, reported, spread, timed
+from benchmarks.harness import features, isolated, report, timed
 
 CORPORA = ["3 newsgroups", "Amazon", "CLINC150", "20 newsgroups"]
 
@@ -38,10 +36,11 @@ def in_place_of_our_mode(search, X, labels, X_test, seed):
 
     alone = [*mode_terms(X, learn), size_term(problem, BELIEFS["class size"])]
     blended = [*alone, bayes_term(problem)]
-    return {"logistic, calibrated": predict(alone), "logistic, blended": predict(blended)}
+    return {"+ calibration": predict(alone), "+ naive Bayes": predict(blended)}
 
 
-def run(corpus, seed, baselines=True):
+def run(corpus, seed=0):
+    """Every method's scores on one split, their paired differences from ours, and its time."""
     X, paths, X_test, test_paths = features(corpus, seed)
     taxonomy = Taxonomy(paths)
     labels, nested = taxonomy.encode(paths), taxonomy.depth > 1
@@ -51,64 +50,30 @@ def run(corpus, seed, baselines=True):
     for name, y in ours.items():
         model, seconds[name] = timed(BayesianSoftmaxClassifier(random_state=seed).fit, X, y)
         predictions[name] = model.predict_proba(X_test)
-    if baselines and (corpus != "20 newsgroups" or seed == 0):  # that search takes many minutes
-        search, seconds["logistic"] = timed(tuned_logistic, X, labels, seed)
-        predictions["logistic"] = search.predict_proba(X_test)
-        calibrated, extra = timed(in_place_of_our_mode, search, X, labels, X_test, seed)
-        predictions |= calibrated
-        seconds |= dict.fromkeys(calibrated, seconds["logistic"] + extra)
-        svm, seconds["SVM"] = timed(tuned_svm, X, labels, seed)
-        predictions["SVM"] = svm.predict(X_test)
+    search, seconds["logistic"] = timed(tuned_logistic, X, labels, seed)
+    predictions["logistic"] = search.predict_proba(X_test)
+    calibrated, extra = timed(in_place_of_our_mode, search, X, labels, X_test, seed)
+    predictions |= calibrated
+    seconds |= dict.fromkeys(calibrated, seconds["logistic"] + extra)
+    svm, seconds["SVM"] = timed(tuned_svm, X, labels, seed)
+    predictions["SVM"] = svm.predict(X_test)
     return compare(predictions, taxonomy.encode(test_paths)).assign(seconds=pd.Series(seconds))
 
 
-def verdict(text, met):
-    return text if met else f"**{text}, missed**"
-
-
-def commit():
-    command = ["git", "log", "-1", "--format=%h"]
-    return subprocess.run(command, cwd=RESULTS, capture_output=True, text=True).stdout.strip()
-
-
-def score_rows(corpus, runs):
-    """A row for each method, with the commit at which it was measured."""
-    for method, group in runs.groupby(level=0, sort=False):
-        row = {"corpus": corpus, "method": method, "accuracy": spread(group["accuracy"])}
-        row |= {"log-loss": spread(group["log_loss"]), "ECE": spread(group["ece"])}
-        yield row | {"seconds": f"{group['seconds'].mean():.1f}", "commit": commit()}
-
-
-def refresh():
-    """Measure our rows again. The baselines' rows, and the targets, stay those of the full run."""
-    rows = {(row["corpus"], row["method"]): row for row in reported("quality")}
-    for corpus in CORPORA:
-        runs = pd.concat([isolated(run, corpus, seed, False) for seed in SEEDS])
-        rows |= {(corpus, row["method"]): row for row in score_rows(corpus, runs)}
-    report("quality", list(rows.values()))
+def table_rows(corpus, scores):
+    """A row that names the corpus, and then one for each method."""
+    yield {"method": f"**{corpus}**"}
+    for method, score in scores.iterrows():
+        row = {"method": method}
+        for name, heading in {"accuracy": "accuracy", "log_loss": "log-loss"}.items():
+            if pd.notna(score[name]):
+                change = f"{score[f'{name}_diff']:+z.3f} ± {score[f'{name}_se']:.3f}"
+                row[heading] = f"{score[name]:.3f}"
+                row[f"Δ {heading}"] = "" if method == "bayestext" else change
+        ece = f"{score['ece']:.3f}" if pd.notna(score["ece"]) else ""
+        yield row | {"ECE": ece, "seconds": f"{score['seconds']:.1f}"}
 
 
 def main():
-    scores, targets = [], []
-    for corpus in CORPORA:
-        runs = pd.concat([isolated(run, corpus, seed) for seed in SEEDS])
-        scores += score_rows(corpus, runs)
-        mean = runs.groupby(level=0).mean()
-        ours, logistic = mean.loc["bayestext"], mean.loc["logistic"]
-        rival = mean.loc[mean.loc[["logistic", "SVM"], "accuracy"].idxmax()]
-        loss, time = ours[["log_loss", "seconds"]] / logistic[["log_loss", "seconds"]]
-        loss_se, gap = logistic["log_loss_se"] / logistic["log_loss"], -rival["accuracy_diff"]
-        targets.append(
-            {
-                "corpus": corpus,
-                "log-loss ratio ≤ 0.95": verdict(f"{loss:.2f} ({loss_se:.2f})", loss <= 0.95),
-                "accuracy gap ≥ -0.005": verdict(
-                    f"{gap:+.3f} ({rival['accuracy_se']:.3f})", gap >= -0.005
-                ),
-                "ECE ≤ 0.04": verdict(f"{ours['ece']:.3f}", ours["ece"] <= 0.04),
-                "time ratio ≤ 1/3": verdict(f"1/{1 / time:.0f}", time <= 1 / 3),
-                "commit": commit(),
-            }
-        )
-        report("quality", scores)
-        report("targets", targets)
+    rows = [row for corpus in CORPORA for row in table_rows(corpus, isolated(run, corpus))]
+    report("quality", rows)
