@@ -62,8 +62,7 @@ class BayesianSoftmaxClassifier(LabelledClassifier, BaseEstimator):
         negative values is left out of the blend.
     spectral_power
         For sampling, on up to 4,000 rows: make the prior's scale along each singular direction of
-        X follow this power of its singular value. On long documents, 1 is a good start; on a few
-        short texts a class it does harm.
+        X follow this power of its singular value. It is only for long documents; start with 1.
     draws, tune, chains
         For sampling: the draws kept in each chain, the warm-up draws, and the number of chains.
     progress

@@ -163,7 +163,7 @@ def format_scores(scores: pd.DataFrame) -> pd.DataFrame:
     """Lay out the result of ``compare``, or some of its rows and columns, as text to read.
 
     Each score is followed, in brackets, by its difference from the first model's, and the
-    standard error of that difference. One of less than two standard errors may well be chance.
+    standard error (s.e.) of that difference. One under two standard errors may well be chance.
     Higher is better for accuracy, and lower for log-loss and expected calibration error (ECE).
 
     Examples
@@ -175,7 +175,7 @@ def format_scores(scores: pd.DataFrame) -> pd.DataFrame:
     first = scores.attrs.get("first", scores.index[0])
     if not scores.filter(like="_se").iloc[0].any():  # the first row, perhaps renamed since
         first = scores.index[0]
-    reference = "first row" if first == scores.index[0] else first
+    reference = "" if first == scores.index[0] else f" from {first}"
 
     def cell(row: pd.Series, score: str) -> str:
         if pd.isna(row[score]):
@@ -193,7 +193,7 @@ def format_scores(scores: pd.DataFrame) -> pd.DataFrame:
         if score in scores and scores[score].notna().any():
             cells = [cell(row, score) for _, row in scores.iterrows()]
             if "±" in "".join(cells):
-                heading += f" (difference from {reference} ± its standard error)"
+                heading += f" (difference{reference} ± s.e.)"
             columns[heading] = cells
     return pd.DataFrame(columns, scores.index)
 

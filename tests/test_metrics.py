@@ -65,13 +65,13 @@ def test_the_readable_table():
         ["0.250 (-0.500 ± 0.289)", "0.693 (+0.182 ± 0.246)", "0.250"],
         ["1.000 (+0.250 ± 0.250)", "\N{EN DASH}", "\N{EN DASH}"],
     ]
-    assert "from first row" in shown(scores.rename({"ours": "new"})).columns[0]
+    assert shown(scores.rename({"ours": "new"})).columns[0] == "accuracy (difference ± s.e.)"
     assert shown(scores[["log_loss", "ece"]]).columns.tolist() == ["log-loss", "ECE"]
 
 
 def test_a_subset_names_the_model_that_its_differences_are_from():
     table = shown(compare({"ours": P, "hard": Y}, Y).loc[["hard"]])
-    heading = "accuracy (difference from ours ± its standard error)"
+    heading = "accuracy (difference from ours ± s.e.)"
     assert table.to_dict("list") == {heading: ["1.000 (+0.250 ± 0.250)"]}
 
 
