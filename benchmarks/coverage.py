@@ -29,7 +29,7 @@ def run(corpus, max_features):
         "rarest tenth": rng.permutation(np.flatnonzero(df <= np.quantile(df, 0.1)))[:100],
     }
     pairs = {name: intervals.index.isin(words, level="word") for name, words in groups.items()}
-    pairs["each class's top three"] = intervals.groupby("label").cumcount().to_numpy() < 3
+    pairs["top three"] = intervals.groupby("label").cumcount().to_numpy() < 3
     for name, chosen in pairs.items():
         table = intervals[chosen].reset_index()
         words, position = np.unique(table["word"], return_inverse=True)
@@ -44,8 +44,10 @@ def run(corpus, max_features):
                 "corpus": corpus,
                 "words": name,
                 "coverage": f"{inside.mean():.2f}",
-                "width ratio": f"{np.median((table['upper'] - table['lower']) / width):.2f}",
-                "worst R-hat, ESS; divergences": "{:.2f}, {:.0f}; {:.0f}".format(*worst),
+                "width": f"{np.median((table['upper'] - table['lower']) / width):.2f}",
+                "R-hat": f"{worst['r_hat']:.2f}",
+                "ESS": f"{min(worst['ess'], worst['tail_ess']):.0f}",
+                "divergences": f"{worst['divergences']:.0f}",
             }
         )
     return rows

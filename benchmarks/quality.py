@@ -16,7 +16,7 @@ from bayestext.softmax import center_classes, softmax
 from bayestext.taxonomy import Taxonomy
 from benchmarks.harness import features, isolated, report, timed
 
-CORPORA = ["3 newsgroups", "Amazon", "CLINC150", "20 newsgroups"]
+CORPORA = ["3 newsgroups", "Amazon", "CLINC150"]
 
 
 def in_place_of_our_mode(search, X, labels, X_test, seed):

@@ -29,7 +29,7 @@ def synthetic(n_rows, n_words, n_classes, length=30):
 def fit_synthetic(*size):
     X, labels = synthetic(*size)
     model = BayesianSoftmaxClassifier(random_state=0)
-    seconds = min(timed(model.fit, X, labels)[1] for _ in range(10))
+    seconds = min(timed(model.fit, X, labels)[1] for _ in range(3))
     tracemalloc.start()
     model.fit(X, labels)
     return seconds, tracemalloc.get_traced_memory()[1] / 1e6
