@@ -183,7 +183,8 @@ def format_scores(scores: pd.DataFrame) -> pd.DataFrame:
         difference, error = row.get(f"{score}_diff"), row.get(f"{score}_se")
         if row.name == first or pd.isna(difference) or pd.isna(error):
             return f"{row[score]:.3f}"
-        digits = 4 if 0 < error < 0.001 else 3
+        # The whole column gets a fourth decimal if any of its errors would show as zero.
+        digits = 4 if scores[f"{score}_se"].between(0, 0.0005, "neither").any() else 3
         bracket = f"({difference:+z.{digits}f} ± {error:.{digits}f})"
         # On a narrow page, the bracket moves under the score in one piece.
         return f"{row[score]:.3f} " + bracket.replace(" ", "\N{NO-BREAK SPACE}")

@@ -69,6 +69,13 @@ def test_the_readable_table():
     assert shown(scores[["log_loss", "ece"]]).columns.tolist() == ["log-loss", "ECE"]
 
 
+def test_a_column_of_differences_has_one_format():
+    scores = compare({"ours": P, "near": P * 0.9999 + 0.00005, "even": np.full((4, 2), 0.5)}, Y)
+    accuracy, log_loss, _ = shown(scores).loc["even"]
+    assert accuracy == "0.250 (-0.500 ± 0.289)"
+    assert log_loss.startswith("0.693 (+0.1823 ± 0.246")  # the difference is log(1.2)
+
+
 def test_a_subset_names_the_model_that_its_differences_are_from():
     table = shown(compare({"ours": P, "hard": Y}, Y).loc[["hard"]])
     heading = "accuracy (difference from ours ± s.e.)"
