@@ -76,10 +76,11 @@ def _snippets() -> pd.DataFrame:
             intents.append(table.iloc[rows].assign(child=words[best]))
             free, totals[best] = np.setdiff1d(free, rows), np.inf
     table = pd.concat(intents, ignore_index=True)
-    hard = table[::5]  # or else every snippet would give its class away
-    table.loc[hard.index, "text"] = [
-        " ".join(word for word in text.split() if word != child)
-        for text, child in zip(hard["text"], hard["child"], strict=True)
+    # No snippet keeps another intent's keyword, and one in five loses its own, to be hard.
+    keywords, kept = set(table["child"]), table["child"].where(table.index % 5 > 0)
+    table["text"] = [
+        " ".join(word for word in text.split() if word == own or word not in keywords)
+        for text, own in zip(table["text"], kept, strict=True)
     ]
     return pd.concat([table, outside], ignore_index=True)
 
@@ -153,8 +154,8 @@ NEEDS = {
         "load_clinc",
         (datasets._CLINC_FILE, datasets._DOMAINS_FILE),
         stand_in_clinc,
-        "ten-word snippets of newsgroup posts, with a keyword as each one's intent (cut out of one "
-        "snippet in five) and the group as its domain",
+        "snippets of newsgroup posts, with a keyword as each one's intent and the group as its "
+        "domain; other intents' keywords are cut out, and so is its own from one snippet in five",
     ),
     "load_nlupp": Need(
         "the NLU++ corpus",
