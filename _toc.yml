@@ -32,6 +32,10 @@ parts:
       - file: chapters/14-names
       - file: chapters/15-decisions
       - file: chapters/16-counting
+  - caption: Other kinds of label
+    numbered: true
+    chapters:
+      - file: chapters/19-ratings
   - caption: Reference
     chapters:
       - file: reference/start

@@ -165,33 +165,41 @@ def holds(scores, truth, doubt=0.0):
     return np.mean((scores["score"] - below <= truth) & (truth <= scores["score"] + above))
 
 
+def covered(reviews, size, each, named, encoder, rng):
+    """Fit to ``each`` votes on the first ``size`` reviews, and test the intervals of all."""
+    (raters, real), texts = votes_of(reviews, rng), reviews["text"].to_numpy()
+    made, truth, by_features = simulated_votes(reviews, raters, encoder, rng)
+
+    def scores(stars):
+        model = RatingClassifier(encoder, progress=False, random_state=0)
+        who = raters[:size, :each].ravel() if named else None
+        model.fit(texts[:size].repeat(each), stars[:size, :each].ravel(), SCALES["stars"], who)
+        return model.scores(texts)
+
+    on_made, on_real, unused = scores(made), scores(real), real[:, each:]
+    doubt = np.sqrt(unused.var(axis=1, ddof=1).mean() / unused.shape[1])
+    rated, new = slice(size), slice(size, None)
+    for name, part in ({"rated": rated, "new": new} if named else {"new, no raters": new}).items():
+        yield {
+            "texts": f"{size:,}",
+            "votes each": each,
+            "scored": name,
+            "simulated": holds(on_made[part], (truth if named else by_features)[part]),
+            "real": holds(on_real[part], unused[part].mean(axis=1), doubt),
+            "width": (on_real["upper"] - on_real["lower"])[part].mean(),
+        }
+
+
 def coverage(encoder):
     """The 90% intervals of ``scores``, against a simulated truth and against the unused votes."""
     reviews, rows = load_cebab(originals=True)[0], []
-    for (size, each), seed in product([(100, 1), (1000, 1), (100, 2), (1000, 2)], range(3)):
-        rng, sample = np.random.default_rng(seed), reviews.sample(frac=1, random_state=seed)
-        (raters, real), texts = votes_of(sample, rng), sample["text"].to_numpy()
-        made, truth, by_features = simulated_votes(sample, raters, encoder, rng)
-
-        def scores(stars, named=True):
-            model = RatingClassifier(encoder, progress=False, random_state=0)
-            who = raters[:size, :each].ravel() if named else None  # noqa: B023
-            model.fit(texts[:size].repeat(each), stars[:size, :each].ravel(), SCALES["stars"], who)  # noqa: B023
-            return model.scores(texts)  # noqa: B023
-
-        on_made, on_real, unused = scores(made), scores(real), real[:, each:]
-        doubt = np.sqrt(unused.var(axis=1, ddof=1).mean() / unused.shape[1])
-        case = {"texts": f"{size:,}", "ratings each": each}
-        for name, part in {"rated": slice(size), "new": slice(size, None)}.items():
-            found = {"simulated": holds(on_made[part], truth[part])}
-            found["real"] = holds(on_real[part], unused[part].mean(axis=1), doubt)
-            found["width"] = (on_real["upper"] - on_real["lower"])[part].mean()
-            rows.append(case | {"scored": name} | found)
-        if each == 1:
-            found = {"simulated": holds(scores(made, False)[size:], by_features[size:])}
-            rows.append(case | {"scored": "new, no raters"} | found)
-    means = pd.DataFrame(rows).groupby(["texts", "ratings each", "scored"], sort=False).mean()
-    report("ratings-coverage", means.map("{:.2f}".format, na_action="ignore").reset_index())
+    for size, panel, seed in product((100, 1000), [(1, True), (2, True), (1, False)], range(3)):
+        shuffled, rng = reviews.sample(frac=1, random_state=seed), np.random.default_rng(seed)
+        rows += covered(shuffled, size, *panel, encoder, rng)
+    cases = pd.DataFrame(rows).groupby(["texts", "votes each", "scored"], sort=False)
+    table = cases.mean().map("{:.2f}".format)
+    table[["simulated", "real"]] += cases[["simulated", "real"]].sem().map(" ({:.2f})".format)
+    report("ratings-coverage", table.reset_index())
 
 
 def scaling():
