@@ -167,13 +167,13 @@ def compare(model, rng):
 
 def groups():
     rows = []
-    for n_classes, name, size, n_models in [(15, "words", 5, 10), (150, "encoder", 6, 1)]:
+    for n_classes, name, size, n_models in [(15, "words", 5, 10), (77, "encoder", 3, 2)]:
         runs = []
         for seed in range(n_models):
             rng = np.random.default_rng(seed)
             some = rng.permutation(150)[:n_classes]
             model = Remembered("CLINC150", name, size, seed, lambda names, some=some: names[some])
-            runs += [compare(model, rng) for _ in range(5)]
+            runs += [compare(model, rng) for _ in range(3)]
         runs = pd.DataFrame(runs)
         rows.append(
             {"classes": n_classes, "model": f"{name}, {size}: {runs['accuracy'].mean():.0%}"}
@@ -199,10 +199,10 @@ def alarms(model, rng):
 
 def unlike():
     rows = []
-    cases = [("CLINC150", "encoder", 8), ("CLINC150", "words", 8), ("CLINC150", "words", 30)]
-    for corpus, name, size in [*cases, ("Amazon", "words", 40)]:
+    cases = [("CLINC150", "encoder", 8), ("CLINC150", "words", 8), ("Amazon", "words", 40)]
+    for corpus, name, size in cases:
         runs = []
-        for seed in range(5):
+        for seed in range(4):
             rng = np.random.default_rng(seed)
             model = Remembered(corpus, name, size, seed, lambda k, r=rng: r.permutation(k)[3:])
             runs += [list(alarms(model, rng)) for _ in range(10)]

@@ -1,5 +1,7 @@
 """Shares and differences, on a simulated model whose truth is known and on a real classifier."""
 
+import re
+from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
@@ -333,6 +335,14 @@ def test_new_classes_are_noticed_and_a_new_mix_is_not():
         scores, reference = rng.normal(usual[labels]), rng.normal(usual[held])
         alarms.append(_drift.strangeness(scores, labels, reference, held) > _drift.ALARM)
     assert np.mean(alarms) < 0.05
+
+
+def test_the_chapter_quotes_the_benchmarks_coverage():
+    root = Path(__file__).parents[1]
+    chapter = (root / "chapters/16-counting.md").read_text(encoding="utf-8")
+    table = (root / "benchmarks/results/counting-few.md").read_text(encoding="utf-8")
+    quoted = re.findall(r"(\d+)(?: times)? of (\d+)", chapter.split("test its coverage")[1])[:6]
+    assert sorted(quoted) == sorted(re.findall(r"(\d+)/(\d+)", table))
 
 
 def test_mistakes_are_named(model):
