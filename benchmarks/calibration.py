@@ -17,7 +17,9 @@ from bayestext.sampling import sample_posterior
 from benchmarks.harness import RESULTS, report
 
 FITS, STOPPED_RUNS, BINS = 200, 60, 10
-RUN = {"chains": 1, "tune": 100, "draws": 19, "thin": 10, "progress": False}
+RUN = {"chains": 1, "tune": 100, "draws": 19, "progress": False}
+# Ranks are uniform only among independent draws, and the parent scale moves slowly.
+THIN = {"independent": 10, "correlated": 10, "taxonomy": 40}
 PATHS = np.array([("a", "x"), ("a", "y"), ("b", "x"), ("b", "y")])
 K = len(PATHS)
 # Rows and words. With more words than rows, the first goes through the rotation.
@@ -74,7 +76,7 @@ def one_fit(prior, seed, spread=5.0):
     """How many draws lie below each true value, and how many of them diverged."""
     X, y, truth = simulate(prior, np.random.default_rng([seed, 1]), spread)
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # 19 draws
-        trace = sample_posterior(X, PATHS[y], prior, seed=seed, **RUN)
+        trace = sample_posterior(X, PATHS[y], prior, thin=THIN[prior], seed=seed, **RUN)
     scales, *others = (
         trace.posterior[name].values[0] for name in ("scale", "covariance", "weights", "intercept")
     )
