@@ -15,7 +15,7 @@ from bayestext import TextClassifier
 from bayestext._core.classes import Classes
 from bayestext.datasets import load_clinc
 from bayestext.decisions import Router, suggest, suspects
-from bayestext.metrics import calibration_error, log_losses, risk_coverage
+from bayestext.metrics import calibration_error, log_losses
 from benchmarks.harness import SEEDS, report, split, spread
 
 CORPORA = ("CLINC150", "Amazon")
@@ -76,9 +76,8 @@ def warns(router, texts):
 def one_router(model, test, withheld, limit, rng):
     """The test rows stand for the population, so that a router's true error is known exactly."""
     rows, same = (test.sample(ROWS, replace=True, random_state=rng) for _ in range(2))
-    probabilities = model.predict_proba(rows["text"])
-    _, risk = risk_coverage(probabilities, rows["number"].to_numpy())
-    read_off = np.sort(probabilities.max(axis=1))[::-1][risk <= limit].min(initial=np.inf)
+    ranked = rows.sort_values("top", ascending=False)
+    read_off = ranked["top"][ranked["wrong"].expanding().mean() <= limit].min()
     with warnings.catch_warnings(action="ignore", category=UserWarning):
         router = Router(model, limit).calibrate(rows["text"], rows[LEVELS])
         to_class, to_parent, error = routed(router, test)
