@@ -82,13 +82,13 @@ def by_suggest(pool, name, rng):
 
 
 SETTINGS = {  # and the number of runs in each case
-    "120 random rows": (at_random(120), 8),
-    "300 random rows": (at_random(300), 6),
-    "120, each three times": (with_copies, 5),
-    "120, with names and a pool": (with_names_and_pool, 3),
-    "100, then suggest, thrice 100": (by_suggest, 6),
+    "120 random rows": (at_random(120), 4),
+    "300 random rows": (at_random(300), 4),
+    "120, each three times": (with_copies, 3),
+    "120, with names and a pool": (with_names_and_pool, 2),
+    "100, then suggest, thrice 100": (by_suggest, 4),
     "4 of each class": (by_quota, 2),
-    "1,000 random rows": (at_random(1000), 4),
+    "1,000 random rows": (at_random(1000), 3),
 }
 
 
