@@ -15,6 +15,7 @@ from bayestext import TextClassifier
 from bayestext._core.classes import Classes
 from bayestext.datasets import load_clinc
 from bayestext.decisions import Router, suggest, suspects
+from bayestext.decisions._labelling import CANDIDATES, representatives
 from bayestext.metrics import calibration_error, log_losses
 from benchmarks.harness import SEEDS, report, split, spread
 
@@ -141,44 +142,66 @@ def auroc(in_scope, scores):
     return f"{roc_auc_score(in_scope, scores):.3f} ± {error:.3f}"
 
 
-def accuracy_after(batches, at_random, pool, test, classes, rng):
-    """Label a batch at a time, starting from the names alone."""
+def at_random(model, pool, n, rng):
+    return rng.choice(pool.index, n, replace=False)
+
+
+def by_margin(model, pool, n, rng):
+    best = np.sort(model.predict_proba(pool))
+    return pool.index[np.argsort(best[:, -1] - best[:, -2])[:n]]
+
+
+def by_suggest(model, pool, n, rng):
+    return suggest(model, pool, n, at_random=0, random_state=rng).index
+
+
+def by_posterior(model, pool, n, rng):
+    """As ``suggest``, but by what a label would tell us about the classes' centres.
+
+    To first order, the mutual information is the sum over classes of ``p (1 - p)`` times the
+    posterior variance of the class's logit, which goes as ``1 / (examples + 1 / prior variance)``.
+    """
+    p = model.predict_proba(pool)
+    information = (p * (1 - p)) @ (1 / (model.class_counts_ + 1 / 0.6))
+    doubtful = pool.iloc[np.argsort(-information)[: CANDIDATES * n]]
+    return doubtful.index[representatives(model.features(doubtful), n, rng)]
+
+
+RULES = {"margin alone": by_margin, "posterior, varied": by_posterior, "suggest": by_suggest}
+
+
+def accuracy_after(rule, rounds, pool, test, classes, rng):
+    """Label as many texts as there are classes in each round, starting from the names alone."""
+    batches = [len(classes) * rounds] if rule is at_random else [len(classes)] * rounds
     taken = []
     for n in batches:
-        model = fitted("encoder", pool.loc[taken], classes)
-        taken.extend(suggest(model, pool["text"], n, at_random=at_random, random_state=rng).index)
-    return fitted("encoder", pool.loc[taken], classes).score(test["text"], test[LEVELS])
+        model = fitted("encoder", pool.loc[taken], classes=classes)
+        taken.extend(rule(model, pool["text"].drop(taken), n, rng))
+    return fitted("encoder", pool.loc[taken], classes=classes).score(test["text"], test[LEVELS])
 
 
-# Each batch's size, in texts a class, and the share of it that is picked at random.
-PLANS = {
-    "all at random": ([4], 1),
-    "half as many again": ([6], 1),
-    "suggest": ([1] * 4, 1 / 3),
-    "none at random": ([1] * 4, 0),
-}
-
-
-def labelling():
+def labelling(split=split, name="decisions-suggest"):
     rows = []
     for corpus in CORPORA:
-        scores = pd.DataFrame(index=SEEDS, columns=list(PLANS), dtype=float)
+        plans = {("random", 8): at_random, ("random", 5): at_random}
+        plans |= {(title, 5): rule for title, rule in RULES.items()}
+        scores = pd.DataFrame(index=SEEDS, columns=list(plans), dtype=float)
         for seed in SEEDS:
             train, test = split(corpus, seed)
-            pool = train.sample(3000, random_state=seed).reset_index(drop=True)
+            pool = train.sample(4000, random_state=seed).reset_index(drop=True)
             classes, rng = train[LEVELS].drop_duplicates(), np.random.default_rng(seed)
             scores.loc[seed] = [
-                accuracy_after(len(classes) * np.array(sizes), share, pool, test, classes, rng)
-                for sizes, share in PLANS.values()
+                accuracy_after(rule, rounds, pool, test, classes, rng)
+                for (_, rounds), rule in plans.items()
             ]
-        for title, values in scores.items():
+        for (title, rounds), values in scores.items():
             gain = values - scores.iloc[:, 0]
             rows.append(
-                {"corpus": corpus, "picked": title, "labels": sum(PLANS[title][0]) * len(classes)}
+                {"corpus": corpus, "rule": title, "labels": rounds * len(classes)}
                 | {"accuracy": spread(values)}
-                | {"gain": f"{gain.mean():+.3f} ± {gain.sem():.3f}" if gain.any() else ""}
+                | {"against the first": f"{gain.mean():+.3f} ± {gain.sem():.3f}" * bool(gain.any())}
             )
-    report("decisions-suggest", rows)
+    report(name, rows)
 
 
 def flip(train, rng):
@@ -196,7 +219,6 @@ def checking():
     found, effects = [], []
     for corpus in CORPORA:
         train, test = split(corpus, 0)
-        train = train.sample(1500, random_state=0)
         noisy, flipped = flip(train, np.random.default_rng(0))
         for name, encoder in MODELS.items():
             model = TextClassifier(encoder, progress=False, random_state=0)
@@ -204,13 +226,15 @@ def checking():
             hits, top = flipped[table.index], table[: flipped.sum()]
             mended = [path[1] for path in top["likelier"]] == train["child"][top.index]
             found.append(
-                {"corpus": corpus, "model": name, "slips": flipped.sum()}
-                | {"found": hits[: len(top)].sum(), "put right": mended[flipped[top.index]].sum()}
+                {"corpus": corpus, "model": name, "flipped": flipped.sum()}
+                | {"flips in the top 100": f"{hits[:100].mean():.2f}"}
+                | {"in as many as were flipped": f"{hits[: len(top)].mean():.3f}"}
+                | {"of those, likelier is right": f"{mended[flipped[top.index]].mean():.3f}"}
             )
         cases = {"clean": (train, ()), "flipped": (noisy, ()), "flipped, no rate": (noisy, "noise")}
         for title, (rows, without) in cases.items():
             model = fitted("encoder", rows, without=without)
-            new = new_rows(model, test).query("number >= 0")
+            new = new_rows(model, test)
             probabilities, labels = model.predict_proba(new["text"]), new["number"].to_numpy()
             effects.append(
                 {"corpus": corpus, "labels": title}
@@ -218,6 +242,7 @@ def checking():
                 | {"accuracy": f"{np.mean(probabilities.argmax(axis=1) == labels):.3f}"}
                 | {"log-loss": f"{log_losses(probabilities, labels).mean():.3f}"}
                 | {"ECE": f"{calibration_error(probabilities, labels):.3f}"}
+                | {"above 0.98": f"{np.mean(probabilities.max(axis=1) > 0.98):.3f}"}
             )
     report("decisions-suspects", found)
     report("decisions-noise", effects)

@@ -65,7 +65,7 @@ class Router:
         A text whose ``model.familiarity`` is at most this is out of scope.
     """
 
-    # The calibration rows' familiarity and class numbers. Old pickles have none.
+    # The calibration rows' familiarity and predicted class numbers. Old pickles have none.
     _reference: tuple = ((), ())
 
     def __init__(
@@ -127,7 +127,7 @@ class Router:
         if threshold == np.inf:
             warnings.warn(self._advice(routed, errors, labels), stacklevel=2)
         self.threshold_, self.familiarity_ = threshold, float(cut)
-        self._reference = answers.familiarity, np.where(labels < 0, answers.node[:, 0], labels)
+        self._reference = answers.familiarity, answers.node[:, 0]
         return self
 
     def route(self, texts: Iterable[str]) -> pd.DataFrame:
