@@ -35,6 +35,7 @@ parts:
   - caption: Other kinds of label
     numbered: true
     chapters:
+      - file: chapters/18-tags
       - file: chapters/19-ratings
   - caption: Reference
     chapters:
