@@ -160,7 +160,7 @@ def ingredients(corpus, size, seed):
 def ablation():
     for corpus in ["CLINC150", "Amazon"]:
         rows = []
-        for size in [0, 1, 5]:
+        for size in [0, 1]:
             rows += summary([ingredients(corpus, size, seed) for seed in SEEDS], labels=size)
         report(f"few-labels-ablation-{corpus.lower()}", rows)
 
@@ -219,10 +219,10 @@ def parents_alone(size, seed):
 
 def trials():
     plans = {
-        "pools": (pool_from_elsewhere, [0, 1, 5]),
-        "codes": (codes_for_names, [1, 5]),
-        "language": (unknown_language, [1, 5]),
-        "parents": (parents_alone, [1, 5]),
+        "pools": (pool_from_elsewhere, [0, 1]),
+        "codes": (codes_for_names, [1]),
+        "parents": (parents_alone, [1]),
+        "language": (unknown_language, [1]),
     }
     for name, (trial, sizes) in plans.items():
         rows = []
