@@ -15,6 +15,7 @@ from sklearn.base import clone
 
 from bayestext import BayesianSoftmaxClassifier, TextClassifier
 from tests.released.make_second import NEW_TEXTS, corpus, text_answers
+from tests.released.make_version_2 import KINDS
 from tests.tiny_encoder import Letters, make_tiny_encoder
 
 FOLDER = Path(__file__).parent / "released"
@@ -65,6 +66,13 @@ def test_a_released_text_classifier_keeps_its_answers_however_it_is_stored(name,
         assert_text_answers(again, name)
         assert again.seen([corpus(40, 0)[0][0].upper(), NEW_TEXTS[0]]).tolist() == [True, False]
         assert again.class_counts_.sum() == 40 and len(again.held_out_.labels) > 30
+
+
+@pytest.mark.parametrize(("name", "kind"), KINDS.items())
+def test_a_file_of_version_2_keeps_its_answers(name, kind):
+    model = kind.load(FOLDER / f"version-2/{name}.npz", Letters())
+    expected = json.loads((FOLDER / "version-2/answers.json").read_text())[name]
+    assert np.allclose(model.predict_proba(NEW_TEXTS), expected, atol=1e-4)
 
 
 def test_a_released_router_keeps_its_routes():
