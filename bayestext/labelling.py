@@ -69,7 +69,7 @@ def _answers(model: Any, texts: pd.Series, top: int) -> pd.DataFrame:
     if hasattr(model, "raters_"):
         headings = ["expected rating", "expected at least", "expected at most"]
         columns |= dict(zip(headings, model.scores(texts).to_numpy().T.round(2), strict=True))
-    runners_up = np.argsort(-probabilities, kind="stable")[:, 1:top].T if top > 1 else []
+    runners_up: Any = np.argsort(-probabilities, kind="stable")[:, 1:top].T if top > 1 else []
     names = _as_cells(list(map(path_name, tree.classes)))
     for place, choice in enumerate(runners_up, 2):
         columns[f"choice {place}"] = pd.Series(names[choice], texts.index, dtype=object)

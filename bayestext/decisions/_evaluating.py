@@ -238,6 +238,7 @@ def _tried(model: Any, texts: Iterable[str], y: Any) -> tuple[NDArray, NDArray]:
     For tags, they are 0/1 matrices (M, K + 1), whose last column stands for any unknown tag.
     """
     classes, given = _classes(model), _inputs.as_texts(texts, model)
+    labels: NDArray
     if tagging := isinstance(model, TagClassifier):
         labels = tag_matrix(tag_lists(y, len(given)), classes)
     else:
