@@ -32,6 +32,7 @@ parts:
       - file: chapters/14-names
       - file: chapters/15-decisions
       - file: chapters/16-counting
+      - file: chapters/17-groups
   - caption: Other kinds of label
     numbered: true
     chapters:
