@@ -21,6 +21,7 @@ from bayestext.text import count_all
 
 SHARED = 0.75
 RACES = 14  # of the search, which then misses about one in a hundred borderline pairs
+PAIRS_AT_ONCE = 20_000  # comparing a pair takes a copy of both its rows
 # A chain of near copies that is longer than this, and holds this share of the rows, shows rows that
 # are all alike, as in a table of a few columns. It is taken apart.
 LONG_CHAIN, CHAIN_SHARE = 10, 0.2
@@ -72,7 +73,8 @@ def row_groups(X: Any) -> NDArray[np.intp]:
     words.eliminate_zeros()  # words that all rows have, such as an embedding's columns
 
     a, b = _likely_pairs(words)
-    totals, shared = words.sum(axis=1), words[a].minimum(words[b]).sum(axis=1)
+    totals, batches = words.sum(axis=1), np.array_split(np.c_[a, b], 1 + len(a) // PAIRS_AT_ONCE)
+    shared = np.concatenate([words[p[:, 0]].minimum(words[p[:, 1]]).sum(axis=1) for p in batches])
     near = shared >= SHARED * np.maximum(totals[a], totals[b])
     links = sparse.csr_array((np.ones(near.sum()), (a[near], b[near])), (len(first), len(first)))
     _, groups = connected_components(links, directed=False)
