@@ -62,7 +62,8 @@ class TagFeatures:
     def of_names(self, words: Floats) -> dict[str, Floats]:
         """Each block's direction (K, D_b) for each tag, given the names' rows of words."""
         n_tags = len(words)
-        blocks = {"baseline": np.ones((n_tags, 1)), "form": np.zeros((n_tags, len(self.forms)))}
+        blocks: dict[str, Floats] = {"baseline": np.ones((n_tags, 1))}
+        blocks["form"] = np.zeros((n_tags, len(self.forms)))
         if self.names.size:
             blocks |= {"meaning": self.names, "nearest word": np.eye(n_tags)}
         return blocks | {"words": _distinctive(words).clip(min=0)}
