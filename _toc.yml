@@ -38,6 +38,7 @@ parts:
     chapters:
       - file: chapters/18-tags
       - file: chapters/19-ratings
+      - file: chapters/20-raters
   - caption: Reference
     chapters:
       - file: reference/start
