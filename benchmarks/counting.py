@@ -26,10 +26,12 @@ TEXTS = 1000  # in a month
 class Remembered:
     """A fitted model that has answered the test texts once. A text is now its row's number."""
 
-    def __init__(self, corpus, name, size, seed, choose=lambda classes: classes):
+    def __init__(self, corpus, name, size, seed, choose=lambda classes: classes, spare=False):
         train, test = labelled(corpus, seed)
         train = train[train["y"].isin(choose(train["y"].unique()))]
         few = train.sample(frac=1, random_state=seed).groupby("y").head(size)
+        if spare:  # the unused training texts too, so that a month repeats fewer
+            test = pd.concat([test, train.drop(few.index)])
         kind, encoder = MODELS[name]
         self._model = kind(encoder, progress=False, random_state=0)
         self._model.fit(few["text"], few["y"].to_numpy())
@@ -101,10 +103,10 @@ def summary(tables, sizes, total):
     return row
 
 
-def shares_row(corpus, name, size, n_models):
+def shares_row(corpus, name, size, n_models, spare=False):
     tables, accuracies = [], []
     for seed in range(n_models):
-        model, rng = Remembered(corpus, name, size, seed), np.random.default_rng(seed)
+        model, rng = Remembered(corpus, name, size, seed, spare=spare), np.random.default_rng(seed)
         tables += [month(model, one_large, rng) for one_large in (False, True)]
         accuracies.append(model.right)
     case = {"corpus": f"{corpus.split()[0]}, {len(tables[0])}"}
@@ -121,9 +123,15 @@ def stars():
     report("counting-stars", [shares_row("CEBaB", *case, 10) for case in cases])
 
 
+MANY = [("CLINC150", "words", 8), ("CLINC150", "encoder", 8), ("Amazon", "words", 40)]
+
+
 def many():
-    cases = [("CLINC150", "words", 8, 2), ("CLINC150", "encoder", 8, 2), ("Amazon", "words", 40, 2)]
-    report("counting-many", [shares_row(*case) for case in cases])
+    report("counting-many", [shares_row(*case, 6, spare=True) for case in MANY])
+
+
+def repeats():
+    report("counting-repeats", [shares_row(*case, 2) for case in MANY])
 
 
 def tags():
@@ -238,7 +246,8 @@ def speed():
 
 
 def main(names=()):
-    parts = {part.__name__: part for part in (few, stars, many, tags, groups, unlike, speed)}
+    every = few, stars, many, repeats, tags, groups, unlike, speed
+    parts = {part.__name__: part for part in every}
     warnings.filterwarnings("ignore", "These texts are unlike")  # which has a part of its own
     for name in names or parts:
         parts[name]()
