@@ -51,8 +51,20 @@ def test_the_weights_are_under_a_megabyte_and_on_one_page():
     assert [p.name for p in SITE.rglob("*.html") if demo.SCRIPT in p.read_text()] == ["index.html"]
 
 
+def shipped(front, model):
+    """The page's weights (S, D, K), which are the fit's but for rounding to a word's step."""
+    packed, exact = front.evaluate("DEMO_MODEL"), kept(model.weights)
+    codes = np.frombuffer(packed["codes"].encode(), np.uint8).astype(int) - packed["zero"]
+    codes = codes.reshape(exact.shape[1], len(exact), -1).swapaxes(0, 1)
+    steps = np.array(packed["steps"])[:, None]
+    stored = packed["means"] + steps * codes
+    weights = np.dstack([stored, -stored.sum(axis=2)])
+    assert np.all(abs(weights - exact) <= steps + 1e-4) and np.all(steps < exact.std(axis=0) / 2)
+    return weights
+
+
 def test_the_browser_answers_as_python_does(front, model):
-    weights, intercepts = kept(model.weights), kept(model.intercepts)
+    weights, intercepts = shipped(front, model), kept(model.intercepts)
     for text in TEXTS:
         answer, row = front.evaluate("demoClassify", text), model.tfidf.transform([text])
         pulls = sorted(answer["pulls"], key=lambda pull: pull["word"])
@@ -60,7 +72,7 @@ def test_the_browser_answers_as_python_does(front, model):
 
         terms = row.data[:, None] * weights[:, row.indices]
         expected = summary(softmax(terms.sum(axis=1) + intercepts))
-        np.testing.assert_allclose(numbers(answer["probabilities"]), expected, atol=0.03)
+        np.testing.assert_allclose(numbers(answer["probabilities"]), expected, atol=0.002)
         assert expected[answer["winner"], 0] > expected[:, 0].max() - 0.01
         log_odds = terms[..., answer["winner"]] - terms[..., answer["rival"]]
         assert np.all(
