@@ -4,6 +4,7 @@ READY := .venv/.installed
 SUITABLE := -c 'import sys; sys.exit(not (3, 12) <= sys.version_info < (3, 15))' 2>/dev/null
 PYTHON ?= $(shell for python in python3.12 python3 python3.13 python3.14; do \
 	$$python $(SUITABLE) && echo $$python && break; done)
+SIDE_BY_SIDE := --numprocesses 2 --dist loadfile
 
 .PHONY: book test lint test-delivery test-encoders lab bench clean
 
@@ -12,7 +13,7 @@ book: $(READY)
 	$(BIN)/jupyter-book build . --all -W -n --keep-going
 
 test: $(READY)
-	$(BIN)/pytest -q
+	$(BIN)/pytest -q $(SIDE_BY_SIDE)
 
 lint: $(READY)
 	$(BIN)/ruff check .
@@ -22,7 +23,7 @@ lint: $(READY)
 
 # What readers get: the built site in Chromium, its notebooks, and the installed package.
 test-delivery: $(READY)
-	$(BIN)/pytest -q tests/delivery -o addopts= --durations=5
+	$(BIN)/pytest -q $(SIDE_BY_SIDE) tests/delivery -o addopts= --durations=5
 
 # Our vectors against those of sentence-transformers. That needs PyTorch, a download of several GB,
 # so it has an environment of its own. To use one that has PyTorch already, set TORCH_ENV.
