@@ -52,6 +52,16 @@ def test_the_report_says_what_has_changed_and_how_good_the_model_is(folder):
     assert not re.search(r"<script|https?:", (folder / "report.html").read_text("utf-8"))
 
 
+def test_a_weak_difference_is_only_said_to_be_possible(folder):
+    months = {"Jan": [100, 90, 10], "Feb": [100, 85, 15]}
+    parts = [tickets(n, seed).assign(Month=m) for seed, (m, n) in enumerate(months.items(), 1)]
+    pd.concat(parts).to_csv("mild.csv")
+    command = "report model mild.csv --by Month --probability 0.1 -o mild.html"
+    assert main(command.split()) == 0
+    page = words(folder / "mild.html")
+    assert "sky / 01 may be more common in Feb" in page and "is more common" not in page
+
+
 def test_the_report_of_an_unjudged_model_says_so_and_keeps_markup_as_text(folder):
     table = tickets([30, 30, 0], 0)
     labels = table["Topic"].replace({"cats": "<b>x</b>", "dogs": "{{ 7 * 7 }}"})

@@ -81,11 +81,11 @@ def _changes(found: Census, classes: list[dict], probability: float) -> list[dic
                 "rest": np.average(np.delete(shares, g), weights=np.delete(sizes, g)),
                 "by": usual[g, k].tolist(),
                 "also": found.sizes.index[alike].drop(found.sizes.index[g]).tolist(),
-                "clear": strict[g, k, 1] * strict[g, k, 2] > 0,
+                "sure": strict[g, k, 1] * strict[g, k, 2] > 0,
                 "at_least": at_least[g, k],
             }
         )
-    return sorted(changes, key=lambda change: (not change["clear"], -change["at_least"]))
+    return sorted(changes, key=lambda change: (not change["sure"], -change["at_least"]))
 
 
 def _rates(by_class: dict[str, list]) -> list[dict[str, Any]]:
