@@ -2,6 +2,7 @@
 
 import multiprocessing
 import time
+import tracemalloc
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
@@ -40,6 +41,15 @@ def timed(function, *args, **kwargs):
     """A call's result, and the CPU seconds that it took."""
     start = time.process_time()
     return function(*args, **kwargs), time.process_time() - start
+
+
+def megabytes(function, *args):
+    """The peak of the memory that a call allocates."""
+    tracemalloc.start()
+    function(*args)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return peak / 1e6
 
 
 def isolated(function, *args):

@@ -1,6 +1,5 @@
 """RatingClassifier beside ridge regression with cut-points, and TextClassifier, on CEBaB."""
 
-import tracemalloc
 from itertools import product
 
 import numpy as np
@@ -13,7 +12,7 @@ from bayestext import RatingClassifier, TextClassifier
 from bayestext.classifier._names import name_texts
 from bayestext.datasets import load_cebab
 from bayestext.encoder import Encoder
-from benchmarks.harness import report, timed
+from benchmarks.harness import megabytes, report, timed
 from benchmarks.tags import Embedded
 
 SCALES = {
@@ -209,12 +208,8 @@ def scaling():
     for size in (2000, 20_000):
         a, b = (reviews.iloc[rng.integers(len(reviews), size=size)].reset_index() for _ in range(2))
         data = a["text"] + " | " + b["text"], a["stars"].astype(int)
-        seconds = timed(model.fit, *data)[1]
-        tracemalloc.start()
-        model.fit(*data)
-        megabytes = tracemalloc.get_traced_memory()[1] / 1e6
-        tracemalloc.stop()
-        table.append({"texts": f"{size:,}", "seconds": f"{seconds:.1f}", "MB": f"{megabytes:.0f}"})
+        seconds, peak = timed(model.fit, *data)[1], megabytes(model.fit, *data)
+        table.append({"texts": f"{size:,}", "seconds": f"{seconds:.1f}", "MB": f"{peak:.0f}"})
     report("ratings-scaling", table)
 
 

@@ -2,14 +2,13 @@
 
 import os
 import tempfile
-import tracemalloc
 
 import numpy as np
 from scipy import sparse
 from sklearn.preprocessing import normalize
 
 from bayestext import BayesianSoftmaxClassifier
-from benchmarks.harness import features, isolated, report, timed
+from benchmarks.harness import features, isolated, megabytes, report, timed
 from booktools.kernel import peak_bytes
 
 BASE = (10_000, 5_000, 10)
@@ -30,9 +29,7 @@ def fit_synthetic(*size):
     X, labels = synthetic(*size)
     model = BayesianSoftmaxClassifier(random_state=0)
     seconds = min(timed(model.fit, X, labels)[1] for _ in range(3))
-    tracemalloc.start()
-    model.fit(X, labels)
-    return seconds, tracemalloc.get_traced_memory()[1] / 1e6
+    return seconds, megabytes(model.fit, X, labels)
 
 
 def fit_twenty():

@@ -1,6 +1,5 @@
 """TagClassifier beside a logistic regression for each tag, on the same features and names."""
 
-import tracemalloc
 import warnings
 from itertools import product
 
@@ -17,7 +16,7 @@ from bayestext import TagClassifier
 from bayestext.classifier._names import name_texts
 from bayestext.datasets import load_amazon, load_clinc, load_nlupp
 from bayestext.encoder import Encoder
-from benchmarks.harness import report, timed
+from benchmarks.harness import megabytes, report, timed
 
 PENALTIES, WORD_WEIGHTS = (0.001, 0.01, 0.1), (1, 2)
 THRESHOLDS = np.linspace(0.02, 0.7, 35)
@@ -200,12 +199,8 @@ def scaling():
     for size in (2000, 20_000):
         a, b = (rows.iloc[rng.integers(len(rows), size=size)].reset_index() for _ in range(2))
         data = a["text"] + " | " + b["text"], a["tags"] + b["tags"], tags
-        seconds = timed(model.fit, *data)[1]
-        tracemalloc.start()
-        model.fit(*data)
-        megabytes = tracemalloc.get_traced_memory()[1] / 1e6
-        tracemalloc.stop()
-        table.append({"texts": f"{size:,}", "seconds": f"{seconds:.1f}", "MB": f"{megabytes:.0f}"})
+        seconds, peak = timed(model.fit, *data)[1], megabytes(model.fit, *data)
+        table.append({"texts": f"{size:,}", "seconds": f"{seconds:.1f}", "MB": f"{peak:.0f}"})
     report("tags-scaling", table)
 
 

@@ -3,6 +3,7 @@ import pytest
 from hypothesis import settings
 from scipy import sparse
 
+from bayestext.cli import main
 from bayestext.softmax import softmax
 
 settings.register_profile("seeded", derandomize=True, max_examples=40, deadline=None, database=None)
@@ -20,3 +21,16 @@ def simulate():
         return X, rng.multinomial(1, softmax(X @ weights)).argmax(axis=1), weights
 
     return make
+
+
+@pytest.fixture
+def run(folder, capsys, monkeypatch):
+    """Run a command in the module's ``folder``, for its status, output and errors."""
+    monkeypatch.chdir(folder)
+
+    def run(command, *more):
+        capsys.readouterr()
+        status = main([*command.split(), *map(str, more)])
+        return status, *capsys.readouterr()
+
+    return run

@@ -44,18 +44,6 @@ def folder(tmp_path_factory):
     return folder
 
 
-@pytest.fixture
-def run(folder, capsys, monkeypatch):
-    monkeypatch.chdir(folder)
-
-    def run(command, *more):
-        capsys.readouterr()
-        status = main([*command.split(), *map(str, more)])
-        return status, *capsys.readouterr()
-
-    return run
-
-
 def read(csv):
     return pd.read_csv(io.StringIO(csv), dtype=str, keep_default_na=False)
 

@@ -54,17 +54,6 @@ def folder(tmp_path_factory):
     return folder
 
 
-@pytest.fixture
-def run(folder, capsys, monkeypatch):
-    monkeypatch.chdir(folder)
-
-    def run(command, *more):
-        capsys.readouterr()
-        return main([*command.split(), *more]), *capsys.readouterr()
-
-    return run
-
-
 def read(csv):
     return pd.read_csv(io.StringIO(csv), keep_default_na=False)
 

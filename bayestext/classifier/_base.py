@@ -185,6 +185,12 @@ class TextModel(BaseEstimator):
         texts = as_texts(texts, self.text_name_)
         return list(map(plain_text, texts)) if self._read.version > 1 else texts
 
+    def _to_explain(self, text: Any) -> list[str]:
+        """One text as the model reads it, in a list."""
+        if not isinstance(text, str):
+            raise TypeError(f"explain takes one text, not a {type(text).__name__}.")
+        return self._texts([text])
+
     def _batches(self, texts: list[str]) -> Iterator[Blocks]:
         """The features of a few texts at a time, so that they take little memory. Never none."""
         self._read.warn(texts)

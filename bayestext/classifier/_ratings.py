@@ -114,9 +114,7 @@ class RatingClassifier(LabelledClassifier, TextModel):
         The column ``position`` has a row for each known word, the "(meaning)" and the "(baseline)".
         They add up to the text's place on a hidden scale, whose middle is zero.
         """
-        if not isinstance(text, str):
-            raise TypeError(f"explain takes one text, not a {type(text).__name__}.")
-        X = self._design(self._read(self._texts([text])))
+        X = self._design(self._read(self._to_explain(text)))
         baseline, words, *_ = X.split(self._parts["weights"][0, :, 0])
         terms = self._read.words.by_word(text, words) if self._read.words else {}
         terms["(baseline)"] = baseline[0]

@@ -131,9 +131,7 @@ class TagClassifier(TextModel):
         the "(form)", such as a question's, and the "(baseline)", in proportion to their parts of
         the mean score, strongest first.
         """
-        if not isinstance(text, str):
-            raise TypeError(f"explain takes one text, not a {type(text).__name__}.")
-        texts, tags = self._texts([text]), self.classes_.tolist()
+        texts, tags = self._to_explain(text), self.classes_.tolist()
         if tag is not None and tag not in tags:
             raise ValueError(f"There is no tag {tag!r}. The first are {tags[:5]}.")
         blocks = self._read(texts)

@@ -162,16 +162,14 @@ class TextClassifier(LabelledClassifier, TextModel):
         row for each known word, one for the "(meaning)" of the whole text if there is an encoder,
         and one for the "(baseline)" that every text starts from. The strongest come first.
         """
-        if not isinstance(text, str):
-            raise TypeError(f"explain takes one text, not a {type(text).__name__}.")
+        texts = self._to_explain(text)
         order = np.argsort(-self.predict_proba([text])[0], kind="stable")[:2]
-        (text,) = self._texts([text])
-        blocks, terms = self._read([text]), {}
+        blocks, terms = self._read(texts), {}
         lead = {
             name: -np.diff(W[:, order].astype(float))[:, 0] for name, W in self._weights.items()
         }
         if self._read.words:
-            terms = self._read.words.by_word(text, lead["words"])
+            terms = self._read.words.by_word(texts[0], lead["words"])
         if self._read.encoder:
             terms["(meaning)"] = blocks["meaning"][0] @ lead["meaning"]
         terms["(baseline)"] = -np.diff(self._intercept[order])[0]

@@ -9,7 +9,6 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils.validation import check_is_fitted
 
 from bayestext._support.checks import check_share
 from bayestext.classifier._tags import TagClassifier, read_tags
@@ -168,9 +167,7 @@ def census(
     fewest_groups: int = 1,
 ) -> Census:
     """Run the sampler once, for the overall shares, the shares by group and the differences."""
-    if tags := isinstance(model, TagClassifier):
-        check_is_fitted(model)
-    classes = model._classes if tags else _inputs.classes_of(model)
+    classes, tags = _inputs.classes_or_tags_of(model), isinstance(model, TagClassifier)
     rows = _inputs.as_texts(texts, model)
     if rows.empty:
         raise ValueError("There are no texts to count.")

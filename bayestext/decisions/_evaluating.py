@@ -9,7 +9,6 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 from scipy.special import betaln, expit, softmax
-from sklearn.utils.validation import check_is_fitted
 
 from bayestext._core.classes import Classes
 from bayestext._core.copies import text_groups
@@ -85,7 +84,7 @@ def evaluate(model: Any, texts: Iterable[str], y: Any, probability: float = 0.9)
     labels, predicted = _tried(model, texts, y)
     table = _by_class(labels, predicted, len(model.classes_), probability, worth=1)
     table.attrs["accuracy"] = estimate_of_sample(earned(labels, predicted), probability)
-    return table.set_axis(_classes(model).index)
+    return table.set_axis(_inputs.classes_or_tags_of(model).index)
 
 
 def score_on(model: Any, texts: Iterable[str], y: Any) -> Scores:
@@ -225,19 +224,12 @@ def pooled(hits: NDArray, trials: NDArray, probability: float) -> NDArray[np.flo
     return np.array([median, np.where(hits > 0, lower, 0), np.where(hits < trials, upper, 1)])
 
 
-def _classes(model: Any) -> Classes:
-    if isinstance(model, TagClassifier):
-        check_is_fitted(model, "classes_")
-        return model._classes
-    return _inputs.classes_of(model)
-
-
 def _tried(model: Any, texts: Iterable[str], y: Any) -> tuple[NDArray, NDArray]:
     """The true and the predicted class numbers (M,) of the different texts that are new.
 
     For tags, they are 0/1 matrices (M, K + 1), whose last column stands for any unknown tag.
     """
-    classes, given = _classes(model), _inputs.as_texts(texts, model)
+    classes, given = _inputs.classes_or_tags_of(model), _inputs.as_texts(texts, model)
     labels: NDArray
     if tagging := isinstance(model, TagClassifier):
         labels = tag_matrix(tag_lists(y, len(given)), classes)

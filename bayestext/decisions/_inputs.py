@@ -12,6 +12,7 @@ from bayestext._core.classes import Classes
 from bayestext._core.labels import as_labels
 from bayestext._support import checks
 from bayestext._support.memory import row_batches
+from bayestext.classifier import TagClassifier
 
 
 def classes_of(model: Any) -> Classes:
@@ -22,6 +23,14 @@ def classes_of(model: Any) -> Classes:
     if hasattr(model, "_classes"):
         return model._classes
     return Classes.of(model.classes_, getattr(model, "parents", None))
+
+
+def classes_or_tags_of(model: Any) -> Classes:
+    """As ``classes_of``, for the decisions that also take a ``TagClassifier``."""
+    if isinstance(model, TagClassifier):
+        check_is_fitted(model, "classes_")
+        return model._classes
+    return classes_of(model)
 
 
 def as_texts(texts: Any, model: Any) -> pd.Series:
