@@ -25,7 +25,8 @@ FOLDED = {"jupyter": {"source_hidden": True}}
 CITATION = re.compile(r"\{cite:([pt])\}`([^`]+)`")
 HOW_TO_RUN = """\
 > **To run this chapter**, choose *Run ▸ Run All Cells*. The figures, and the numbers in the \
-text, then come from your own run. Click a grey line to unfold its code. When you have finished, \
+text, then come from your own run. They follow any setting that you change, but the conclusions \
+around them do not. Click a grey line to unfold its code. When you have finished, \
 choose *Kernel ▸ Shut Down Kernel*: on Binder, all open notebooks share 2 GB.
 >
 > It needs the `bayestext` package, which Binder and `make lab` have. Anywhere else, {get}, and \

@@ -35,6 +35,13 @@ function letSwipesScroll() {
   }
 }
 
+// A printout with no columns to keep is sentences, which should wrap to a phone.
+function wrapSentences() {
+  for (const printout of document.querySelectorAll(".cell_output .stream pre")) {
+    printout.classList.toggle("sentences", !/ {2}\S/.test(printout.textContent));
+  }
+}
+
 // Says so above a table or a printout that is wider than the page, for as long as it is.
 function markWideContent() {
   const scrollers = ".pst-scrollable-table-container, .cell_output :is(.text_html, .highlight)";
@@ -91,6 +98,7 @@ function rankFlags() {
 
 document.addEventListener("DOMContentLoaded", () => {
   letSwipesScroll();
+  wrapSentences();
   markWideContent();
   closeDrawersOnChoice();
   copyHelpers();

@@ -74,6 +74,9 @@ def test_a_page_renders_on_a_phone(page, address, name):
     clipped = """[...document.querySelectorAll('div.math svg')]
         .filter(svg => svg.getBoundingClientRect().right > 390).length"""
     assert not page.evaluate(clipped)
+    overflowing = """all => all.filter(box => box.scrollWidth > box.clientWidth + 1)
+        .map(box => box.innerText)"""
+    assert not page.locator(".highlight-sh pre, .dataframe tbody th").evaluate_all(overflowing)
 
 
 def test_plotly_follows_the_theme(page, address):
@@ -140,6 +143,12 @@ def test_a_wide_table_says_that_it_scrolls(page, address):
     expect(hint).to_be_visible()
     page.set_viewport_size({"width": 900, "height": 800})
     expect(hint).to_be_hidden()
+
+
+def test_a_printed_warning_wraps_to_a_phone(page, address):
+    page.goto(address + "chapters/15-decisions.html")
+    box = page.locator(".stream pre", has_text="Warning:").first.bounding_box()
+    assert box["x"] + box["width"] <= 390
 
 
 def test_the_phones_drawers_open_and_close(page, address):
