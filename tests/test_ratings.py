@@ -16,7 +16,7 @@ from sklearn.exceptions import NotFittedError
 from bayestext import RatingClassifier, TextClassifier
 from bayestext.classifier import _linear, _ordered, _ratings
 from bayestext.classifier._linear import Design, Normal, Sites
-from bayestext.decisions import shares
+from bayestext.decisions import shares, suspects
 from bayestext.rotation import DocumentSpace
 from bayestext.sampling import compile_model, sample
 from tests.tiny_encoder import Letters, make_tiny_encoder
@@ -217,6 +217,16 @@ def test_near_copies_flatter_no_held_out_text_and_make_no_prediction_surer():
     once = fitted(copies[:200], stars[:200]).predict_proba(texts[200:])[range(500), stars[200:] - 1]
     assert abs(np.log(once).mean() - np.log(new).mean()) < 0.12
     assert model.seen([texts[0], texts[300]]).tolist() == [True, False]
+
+
+@pytest.mark.parametrize("scale", [[1, 2, 3], LEVELS])
+def test_suspects_finds_a_rating_at_the_wrong_end_of_the_scale(scale):
+    y = np.repeat(scale, 8)
+    y[0] = scale[2]
+    with pytest.raises(NotFittedError, match="Fit the RatingClassifier first"):
+        suspects(RatingClassifier(), TEXTS, y)
+    worst = suspects(fitted(y=y, classes=scale), TEXTS, y).iloc[0]
+    assert (worst["text"], worst["label"], worst["likelier"]) == (TEXTS[0], scale[2], scale[0])
 
 
 def test_shares_counts_ratings():

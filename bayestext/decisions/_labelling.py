@@ -12,12 +12,14 @@ from numpy.typing import NDArray
 from scipy import sparse
 from sklearn.cluster import KMeans
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils.validation import check_is_fitted
 
 from bayestext._core.classes import Classes, read_classes
 from bayestext._core.copies import text_groups
 from bayestext._core.folds import split
 from bayestext._core.labels import as_labels, paths_in, shown
 from bayestext._support.progress import progress_bar
+from bayestext.classifier import RatingClassifier
 from bayestext.decisions import _inputs
 from bayestext.decisions._evaluating import is_lone, out_of_fold
 from bayestext.decisions._validation import AT_RANDOM, BY_MODEL
@@ -139,7 +141,7 @@ def suspects(
     Parameters
     ----------
     model
-        A ``TextClassifier``, fitted or not. It is left as it is.
+        A ``TextClassifier``, fitted or not, or a fitted ``RatingClassifier``. It is left as it is.
     texts, y
         The labelled texts.
     probabilities
@@ -179,7 +181,12 @@ def _held_out(
     if not hasattr(model, "familiarity"):
         raise TypeError(f"model must be a TextClassifier, not a {type(model).__name__}.")
     y, described = as_labels(y, len(texts)), getattr(model, "descriptions_", {})
-    listed = described if described.keys() >= set(map(shown, paths_in(y)[0])) else y
-    known, labels = read_classes(y, len(y), listed, model.parents, model.parent_labels)
+    if isinstance(model, RatingClassifier):
+        check_is_fitted(model, "classes_", msg="Fit the %(name)s first, to settle its scale.")
+        listed, parents, parent_labels = described, None, False
+    else:
+        listed = described if described.keys() >= set(map(shown, paths_in(y)[0])) else y
+        parents, parent_labels = model.parents, model.parent_labels
+    known, labels = read_classes(y, len(y), listed, parents, parent_labels)
     folds = split(labels, groups, np.random.default_rng(random_state), keep_classes=False)
     return known.given, out_of_fold(model, texts, y, known, folds, classes=listed)
