@@ -50,6 +50,11 @@ def fitted(encoder, texts=(), y=(), **more):
         ("one<br>two<BR/>three", "one two three"),
         ("<P>un<b>happy</b></P><ul><li>a</li><li>b</li></ul>", "unhappy a b"),
         ("<table><tr><td>left</td><td>right</td></tr></table>", "left right"),
+        ("<table><caption>a</caption><tr><td><p>b</p>c<div>d</div></td></tr></table>", "a b c d"),
+        ("<table><tr><td>a <table><tr><td>b</td></tr></table>c</td></tr></table>", "a b c"),
+        ("<font>a<p>b</p>c</font><center>d</center><pre>e<div>f</div></pre>", "a b c d e f"),
+        ("<p>a<!-- b --><script>c</script><template>d</template><iframe>e</iframe></p>", "a"),
+        pytest.param("<table><tr><td>a" * 300 + "</td>", " ".join("a" * 300), id="deep"),
         (
             "<p>Ann <ann@example.org>: 1 < 2, <https://a.org>",
             "Ann <ann@example.org>: 1 < 2, <https://a.org>",

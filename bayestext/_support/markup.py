@@ -14,7 +14,14 @@ _HTML = re.compile(
 # A parser would take "<ann@example.org>" for a tag, and drop it.
 _NO_TAG = re.compile(r"<(?![!?]|/?[a-z][\w:-]*(\s[^<>]*)?/?>)", re.IGNORECASE)
 _ENTITY = re.compile(r"&#?\w+;")
-_UNSEEN = "title, xml, [hidden], [style*='display:none' i], [style*='display: none' i]"
+_UNSEEN = (
+    "head, iframe, script, style, template, title, xml, "
+    "[hidden], [style*='display:none' i], [style*='display: none' i]"
+)
+_WITHIN_WORDS = (
+    "a, abbr, b, big, cite, code, del, em, font, i, ins, mark, s, small, span, strike, strong, "
+    "sub, sup, tt, u, wbr"
+)
 
 
 def plain_text(text: str) -> str:
@@ -32,4 +39,8 @@ def plain_text(text: str) -> str:
     page = turbohtml.parse(_NO_TAG.sub("&lt;", text))
     for element in page.select(_UNSEEN):
         element.extract()
-    return " ".join(page.to_text(turbohtml.PlainText(bullet="")).split())
+    # The library's own layout runs words together in nested tables, of which mail is made.
+    for element in page.select(f"body :not({_WITHIN_WORDS})"):
+        element.insert_before(turbohtml.Text(" "))
+        element.insert_after(turbohtml.Text(" "))
+    return " ".join(page.text.split())
