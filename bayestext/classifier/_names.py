@@ -13,6 +13,8 @@ from bayestext._support.scripts import split_words
 
 # With a label of its own on nearly every row, so many classes are suspect, and so many refused.
 SUSPECT_CLASSES, REFUSED_CLASSES = 20, 1000
+# Where two words of a name meet, as in "AddToPlaylist", but not in "iPhone" or "McDonald".
+_JOINT = re.compile(r"[_/]|(?:(?<=[a-z]{2})|(?<=[a-z][A-Z][a-z]))(?=[A-Z][a-z])")
 
 
 def name_texts(classes: Classes) -> tuple[list[str], list[str]]:
@@ -20,12 +22,12 @@ def name_texts(classes: Classes) -> tuple[list[str], list[str]]:
 
     Examples
     --------
-    >>> name_texts(Classes.of(np.array([("pets", "dog_food/dry"), ("toys", "boardGames")])))
-    (['dog food dry', 'board Games'], ['pets dog food dry', 'toys board Games'])
+    >>> name_texts(Classes.of(np.array([("pets", "dog_food/dry"), ("toys", "hideAndGoSeek")])))
+    (['dog food dry', 'hide And Go Seek'], ['pets dog food dry', 'toys hide And Go Seek'])
     """
     own, whole = [], []
     for path, description in zip(classes.tree.classes, classes.descriptions, strict=True):
-        names = [re.sub(r"[_/]|(?<=[a-z]{2})(?=[A-Z][a-z])", " ", str(name)) for name in path]
+        names = [_JOINT.sub(" ", str(name)) for name in path]
         own.append(description or names[-1])
         whole.append(" ".join(names) + (f": {description}" if description else ""))
     return own, whole
