@@ -1,10 +1,12 @@
 """The whole of ``bayestext report``, from the start of Python, on texts that are embedded."""
 
+import os
 import resource
 import subprocess
 import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from unittest import mock
 
 import numpy as np
 
@@ -36,4 +38,6 @@ def measure(folder):
 
 def main():
     with TemporaryDirectory() as folder:
-        measure(Path(folder))
+        cache = os.environ.get("BAYESTEXT_EMBEDDINGS") or folder
+        with mock.patch.dict(os.environ, BAYESTEXT_EMBEDDINGS=cache):
+            measure(Path(folder))
