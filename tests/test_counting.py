@@ -76,10 +76,10 @@ def model():
 @pytest.mark.parametrize(("n_groups", "scale"), [(1, 1), (1, 3), (2, 1)])
 def test_the_sampler_agrees_with_importance_sampling(n_groups, scale):
     rng, n = np.random.default_rng(0), 400_000
-    counts = scale * np.array([[4, 0], [7, 1], [2, 1], [0, 3], [1, 2], [2, 0]])[:, :n_groups]
-    table = np.array([[2, 4, 3, 0, 1, 0.5], [2, 0.3, 1, 4, 2, 0], [1, 0, 4, 0, 3, 3]])
+    counts = scale * np.array([[11, 1], [2, 4], [3, 2]])[:, :n_groups]
+    table = np.array([[4, 3, 1.5], [2.3, 5, 2], [0, 4, 3]])
     right, wrong, usual = np.array([4, 5, 3]), np.array([1, 2, 1.5]), np.array([0.5, 0.3, 0.2])
-    own = _mix._own_cells(3)
+    own = np.eye(3, dtype=bool)
 
     tails = _gibbs.LOW_TAIL, _gibbs.HIGH_TAIL
     size = usual * rng.gamma(tails[0], size=(n, 1, 3)) / rng.gamma(tails[1], size=(n, 1, 3))
@@ -87,8 +87,8 @@ def test_the_sampler_agrees_with_importance_sampling(n_groups, scale):
     shift = (n_groups - 1) * spread * rng.standard_cauchy((n, n_groups, 3))
     allowed = (abs(shift) < _gibbs.MOST_SHIFT).all(axis=(1, 2))
     mix = softmax(np.log(size) + shift, axis=2)[allowed]
-    recall, parts = rng.beta(right, wrong, (n, 3))[..., None], rng.gamma(table, size=(n, 3, 6))
-    rates = recall * _mix._scaled(parts * own) + (1 - recall) * _mix._scaled(parts * ~own)
+    recall, parts = rng.beta(right, wrong, (n, 3))[..., None], rng.gamma(table, size=(n, 3, 3))
+    rates = recall * own + (1 - recall) * _mix._scaled(parts * ~own)
     log_likelihood = np.sum(np.log(mix @ rates[allowed]) * counts.T, axis=(1, 2))
     exact = mix[rng.choice(len(mix), 20_000, p=softmax(log_likelihood))]
 
@@ -172,7 +172,8 @@ def test_a_much_confused_class_is_never_taken_to_be_well_known():
     def worth(signal):
         model = Simulated(drawn([0.25] * 4, 500), signal=signal, n_held_out=8000)
         held_out = model.held_out_.probabilities, model.held_out_.labels
-        weight = _mix.rate_evidence(model.probabilities, *held_out, np.full(4, 0.25), np.inf)[0]
+        even = np.full(4, 0.25)
+        weight = _mix.rate_evidence(model.probabilities, *held_out, even, even)[0]
         return weight.reshape(2, 4).sum(axis=0)
 
     assert worth(1).max() < 60 and worth(3).min() > 1000

@@ -1,10 +1,10 @@
-"""The sweeps of a sampler for the mixes of K classes in G groups, seen through C cells.
+"""The sweeps of a sampler for the mixes of K classes in G groups, seen through K cells.
 
     size[k] ~ usual[k] * BetaPrime(LOW_TAIL, HIGH_TAIL)     how common class k is
     shift[k, g] ~ Cauchy(0, spread)                         how far group g departs from that
     mix[:, g] in proportion to size * exp(shift[:, g])
     recall[k] ~ Beta(right[k], wrong[k])
-    rates[k] = recall[k] * Dirichlet(own cells) and (1 - recall[k]) * Dirichlet(other cells)
+    rates[k] = recall[k] for its own cell, and (1 - recall[k]) * Dirichlet(the other cells)
     counts[:, g] ~ Multinomial(N[g], mix[:, g] @ rates)
 
 A multinomial is a list of Poissons with an unknown ``volume``, and a beta prime is a gamma with a
@@ -25,7 +25,7 @@ from numpy.typing import NDArray
 
 from bayestext._core.compute.jit import inner_loop
 
-LOW_TAIL, HIGH_TAIL = 0.5, 1.0  # a class may be all but absent, or many times its usual size
+LOW_TAIL, HIGH_TAIL = 0.5, 1.5  # a class may be all but absent, or many times its usual size
 # The spread's prior is even in logs. Its floor keeps many steady classes from hiding a lone change.
 LEAST_SPREAD, MOST_SPREAD = 0.08, 2.0
 MOST_SHIFT = 10.0
@@ -36,7 +36,7 @@ TINY = 1e-30  # keeps a gamma draw from underflowing to zero
 class Data(NamedTuple):
     """What is observed, and the priors, which already count the randomly labelled texts."""
 
-    counts: NDArray  # (C, G) the texts of unknown class in each cell
+    counts: NDArray  # (K, G) the texts of unknown class in each cell
     known: NDArray  # (2, K, G) those that were labelled at random, and the training texts
     usual: NDArray  # (K,)
     spare: NDArray  # (K,) a class's evidence, beyond the shape of its size
@@ -45,7 +45,7 @@ class Data(NamedTuple):
     evidence: NDArray  # (E,) each pair's
     label: NDArray  # (E,)
     branch: NDArray  # (E,)
-    starts: NDArray  # (C + 1,) each cell's first pair
+    starts: NDArray  # (K + 1,) each cell's first pair
     n_sources: int
     pooled: bool  # if not, every shift is zero
 
@@ -61,7 +61,7 @@ class State(NamedTuple):
     factor: NDArray  # (K, G) exp(shift)
     spread: NDArray  # (1,)
     texts: NDArray  # (2, K, G) the known texts, and those that were dealt
-    inflow: NDArray  # (C, G) all that flows into each cell of each group
+    inflow: NDArray  # (K, G) all that flows into each cell of each group
     reach: NDArray  # (K,) the texts that a unit of a class's flow brings, over all groups
     group_work: NDArray  # (G,) room to work in
     pair_work: NDArray  # (E,) likewise
@@ -71,12 +71,12 @@ class State(NamedTuple):
 def arrange(
     counts: NDArray, known: NDArray, usual: NDArray, weight: NDArray, table: NDArray, pooled: bool
 ) -> Data:
-    """Lay out the pairs, given the evidence for the branches (2K,) and for the cells (K, 2K)."""
+    """Lay out the pairs, given the evidence for the branches (2K,) and for the cells (K, K)."""
     n_classes = len(usual)
     label, cell = np.nonzero(table)
-    order = np.lexsort((-table[label, cell], label != cell // 2, cell))  # dealing then ends soonest
+    order = np.lexsort((-table[label, cell], label != cell, cell))  # dealing then ends soonest
     label, cell = label[order], cell[order]
-    evidence, branch = table[label, cell], np.where(label == cell // 2, label, label + n_classes)
+    evidence, branch = table[label, cell], np.where(label == cell, label, label + n_classes)
     extra = np.maximum(np.bincount(branch, evidence) - weight, 0)
     spare = weight.reshape(2, -1).sum(axis=0) - LOW_TAIL - known[0].sum(axis=1)
     pairs = evidence, label, branch, np.searchsorted(cell, range(len(counts) + 1))

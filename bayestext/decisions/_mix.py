@@ -1,8 +1,8 @@
 """The posterior of the mix of classes in each group of texts, as functions of arrays.
 
-Each text is filed in a cell: the class that is predicted for it, as sure or unsure. The rates at
-which a class's texts land in the cells are unknown, and are the same in every group. This module
-builds their prior, and runs the chains of ``_gibbs`` until they agree.
+Each text is filed in a cell: the class that is predicted for it. The rates at which a class's texts
+land in the cells are unknown, and are the same in every group. This module builds their prior, and
+runs the chains of ``_gibbs`` until they agree.
 """
 
 from itertools import product
@@ -23,10 +23,9 @@ OBSERVED = 0.5  # a held-out row, which was judged by another fit than the final
 MOST_WORTH = 10.0  # a class's evidence is at most this over the square of its error rate
 # The model knows where its errors go better than how many there are. Were they taken to be lumpy,
 # a large class's thinly spread errors would pass for many small classes.
-SCATTER = 2.0  # for each class
-MOST_SCATTER = {"sure": 20.0, "unsure": 100.0}  # by what the model mostly is; more would mix slowly
+SCATTER, MOST_SCATTER = 2.0, 10.0  # the worth of that knowledge: for each class, and in all
+FLATTENING = 0.75  # a power, as errors also go where the model hardly expects them
 
-SURE = 0.9  # the probability of a sure prediction
 HELD_OUT_WEIGHT = 0.2  # in the errors that the model expects, against 1 for a new text
 RARE_RATE, FEW_TEXTS = 0.01, 0.3  # an error that is expected less than both is left out, for speed
 ENOUGH_TEXTS = 10_000  # to learn what errors the model expects
@@ -75,13 +74,11 @@ def count(
     sampled = ~unknown & ~texts.trained
 
     new = texts.probabilities[rng.permutation(np.flatnonzero(~texts.trained))[:ENOUGH_TEXTS]]
-    # Filing the sure texts apart narrows the intervals, but leans on the probabilities themselves.
-    # That holds only for a model that is mostly sure.
-    sure = SURE if 2 * np.sum(new.max(axis=1) > SURE) > len(new) else np.inf
-    cells = file(texts.probabilities, usual, sure)
-    weight, table = rate_evidence(new, *held_out, usual, sure)
+    mix = likeliest_mix(new, usual)
+    cells = file(texts.probabilities, usual, mix)
+    weight, table = rate_evidence(new, *held_out, usual, mix)
     seen = _tally(texts.labels[sampled], cells[sampled], table.shape)
-    counts = _tally(cells[unknown], texts.groups[unknown], (2 * n_classes, n_groups))
+    counts = _tally(cells[unknown], texts.groups[unknown], (n_classes, n_groups))
     known = [
         _tally(texts.labels[rows], texts.groups[rows], (n_classes, n_groups))
         for rows in (sampled, texts.trained)
@@ -119,52 +116,56 @@ def count_tags(
     return Draws(counts, mixes, {"r_hat": r_hat, "ess": ess})
 
 
-def file(probabilities: NDArray, usual: NDArray, sure: float) -> NDArray[np.intp]:
-    """Each text's cell (N,): twice its predicted class's number, plus one if that is sure.
+def likeliest_mix(probabilities: NDArray, usual: NDArray) -> NDArray:
+    """The mix (K,) that best suits probabilities (N, K), by the EM of Saerens and others."""
+    likelihoods, mix = probabilities / usual, usual
+    for _ in range(EM_ROUNDS):
+        mix = _scaled(mix * ((1 / (likelihoods @ mix)) @ likelihoods) + 1)
+    return mix
 
-    The prediction leans toward rare classes, whose cells would otherwise stay empty.
+
+def file(probabilities: NDArray, usual: NDArray, mix: NDArray) -> NDArray[np.intp]:
+    """Each text's cell (N,), which is its predicted class.
+
+    The prediction leans toward rare classes, whose cells would otherwise stay empty. It also leans
+    toward those that have grown, whose errors would otherwise swamp their neighbours' cells.
     """
+    leaning = np.sqrt(np.maximum(mix, usual)) / usual
     cells = np.zeros(len(probabilities), np.intp)
     for rows in row_batches(*probabilities.shape):
-        leaning = _scaled(probabilities[rows] / np.sqrt(usual))
-        cells[rows] = 2 * leaning.argmax(axis=1) + (leaning.max(axis=1) > sure)
+        cells[rows] = np.argmax(probabilities[rows] * leaning, axis=1)
     return cells
 
 
 def rate_evidence(
-    new: NDArray, held_out: NDArray, labels: NDArray, usual: NDArray, sure: float
+    new: NDArray, held_out: NDArray, labels: NDArray, usual: NDArray, mix: NDArray
 ) -> tuple[NDArray, NDArray]:
-    """Prior counts for the classes' right and wrong texts (2K,), and for their cells (K, 2K).
+    """Prior counts for the classes' right and wrong texts (2K,), and for their cells (K, K).
 
     The errors that the model expects are its probabilities summed within each cell, over its
     held-out rows (M, K) and the new texts (N, K). The prior thus looks at those, but at no label.
     """
-    own, held_cells = _own_cells(len(usual)), file(held_out, usual, sure)
-    flows = np.where(own, 1e-3, 1e-6)  # so that no branch is empty
-    np.add.at(flows.T, file(new, usual, sure), _shifted(new, usual))
+    right, held_cells = np.eye(len(usual), dtype=bool), file(held_out, usual, mix)
+    flows = np.where(right, 1e-3, 1e-6)  # so that no branch is empty
+    np.add.at(flows.T, file(new, usual, mix), _scaled(new * mix / usual))
     np.add.at(flows.T, held_cells, HELD_OUT_WEIGHT * held_out)
-    expected, observed = _scaled(flows), _tally(labels, held_cells, own.shape)
+    expected, observed = _scaled(flows), _tally(labels, held_cells, flows.shape)
     worth = EXPECTED + EXPECTED_PER_ROW * observed.sum(axis=1, keepdims=True)
     evidence = worth * expected + OBSERVED * observed
-    error_rate = _scaled(evidence).sum(axis=1, where=~own, keepdims=True)
+    error_rate = _scaled(evidence).sum(axis=1, where=~right, keepdims=True)
     evidence = np.minimum(evidence, _scaled(evidence) * MOST_WORTH / error_rate**2)
 
-    scatter = min(SCATTER * len(usual), MOST_SCATTER["sure" if sure < 1 else "unsure"])
-    errors = (evidence + scatter * _scaled(expected * ~own)) * ~own
+    scatter = min(SCATTER * len(usual), MOST_SCATTER)
+    errors = evidence * ~right + scatter * _scaled((expected * ~right) ** FLATTENING)
     kept = (expected >= RARE_RATE) | (flows >= FEW_TEXTS) | (observed > 0)
     kept |= errors == errors.max(axis=1, keepdims=True)
     errors = _scaled(errors * kept) * errors.sum(axis=1, keepdims=True)
-    return _by_branch(evidence), np.where(own, evidence, errors)
-
-
-def _own_cells(n_classes: int) -> NDArray[np.bool_]:
-    return np.eye(n_classes, dtype=bool).repeat(2, axis=1)
+    return _by_branch(evidence), np.where(right, evidence, errors)
 
 
 def _by_branch(table: NDArray) -> NDArray:
-    """The sums (2K,) of a table (K, 2K) over each class's own cells, and then over the others."""
-    own = _own_cells(len(table))
-    return np.r_[table.sum(axis=1, where=own), table.sum(axis=1, where=~own)]
+    """A table (K, K) as (2K,): each class's own cell, and then the sum of its others."""
+    return np.r_[table.diagonal(), table.sum(axis=1, where=~np.eye(len(table), dtype=bool))]
 
 
 def _tally(rows: NDArray, columns: NDArray, shape: tuple[int, ...]) -> NDArray:
@@ -175,14 +176,6 @@ def _tally(rows: NDArray, columns: NDArray, shape: tuple[int, ...]) -> NDArray:
 
 def _scaled(table: NDArray) -> NDArray:
     return table / table.sum(axis=-1, keepdims=True)
-
-
-def _shifted(probabilities: NDArray, usual: NDArray) -> NDArray:
-    """Probabilities (N, K) under the mix that suits them best, by the EM of Saerens and others."""
-    likelihoods, mix = probabilities / usual, usual
-    for _ in range(EM_ROUNDS):
-        mix = _scaled(mix * ((1 / (likelihoods @ mix)) @ likelihoods) + 1)
-    return _scaled(likelihoods * mix)
 
 
 def sample(data: Data, rng: np.random.Generator, progress: bool) -> Draws:
