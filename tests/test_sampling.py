@@ -22,7 +22,7 @@ from bayestext.posterior import (
     weight_summary,
 )
 from bayestext.rotation import rotate, spectral_rotation
-from bayestext.sampling import sample, sample_posterior
+from bayestext.sampling import compile_model, sample, sample_posterior
 from bayestext.sampling._density import Density
 from bayestext.sampling._hmc import Chain
 from bayestext.softmax import center_classes, center_covariance, softmax
@@ -59,6 +59,17 @@ def test_rotated_posterior_agrees_with_plain_pymc_in_word_space(rotated):
         assert np.all(abs(ours.mean(axis=(0, 1)) - theirs.mean(axis=(0, 1))) < 0.1 * sd)
         assert np.allclose(ours.std(axis=(0, 1)), sd, rtol=0.1)
     assert set(diagnose(plain).index) == {"weights", "shift"}
+
+
+def test_nuts_runs_the_same_chains_for_longer_only_while_they_fall_short():
+    with pm.Model() as model:
+        pm.Normal("x")
+    compiled, run = compile_model(model, "jax"), {"chains": 2, "until_converged": True, **QUIET}
+    short, enough = (sample(compiled, draws=n, **run).posterior["x"].values for n in (20, 3000))
+    assert short.shape == (2, 80) and enough.shape == (2, 3000)
+    assert np.array_equal(short, enough[:, :80])
+    with pytest.raises(ValueError, match="two or more chains"):
+        sample(compiled, **run | {"chains": 1})
 
 
 @short_run

@@ -15,7 +15,7 @@ from bayestext._core.prior import named_prior, resolve_prior
 from bayestext._core.problem import Problem
 from bayestext._support.checks import as_features, as_weights, check_weights
 from bayestext._support.progress import progress_bar
-from bayestext.posterior import as_offset
+from bayestext.posterior import as_offset, diagnose, unmixed
 from bayestext.sampling._exact import sample_problem
 
 if TYPE_CHECKING:
@@ -48,6 +48,7 @@ def sample(
     draws: int = 1000,
     tune: int = 300,
     chains: int = 4,
+    until_converged: bool = False,
     seed: int | None = None,
     progress: bool = True,
     **options: Any,
@@ -55,29 +56,44 @@ def sample(
     """Sample any PyMC model, or a result of ``compile_model``, by NUTS with a progress bar.
 
     ``options`` go to ``nutpie.sample``. The result's ``attrs`` hold ``compile_seconds`` and
-    ``sample_seconds``. Convergence is not checked: see ``diagnose``.
+    ``sample_seconds``. With ``until_converged``, a run whose R-hat or ESS falls short is repeated
+    with the same seed and twice the draws, at most twice. Either way, check it with ``diagnose``.
     """
-    import nutpie
     import pymc as pm
 
+    if until_converged and chains < 2:
+        raise ValueError("until_converged needs two or more chains.")
     defaults = {"cores": min(chains, cpu_count()), "save_warmup": False, "progress_bar": False}
     before = time.perf_counter()
     compiled = compile_model(model) if isinstance(model, pm.Model) else model
-    start, total = time.perf_counter(), chains * (tune + draws)
+    start, settings = time.perf_counter(), defaults | options | {"seed": seed}
+    trace = _nuts(compiled, draws, tune, chains, progress, settings)
+    for longer in (2 * draws, 4 * draws) if until_converged else ():
+        if unmixed(diagnose(trace)).empty:
+            break
+        trace = _nuts(compiled, longer, tune, chains, progress, settings)
+    trace.attrs = {"compile_seconds": start - before, "sample_seconds": time.perf_counter() - start}
+    return trace
+
+
+def _nuts(
+    compiled: Any, draws: int, tune: int, chains: int, progress: bool, settings: dict[str, Any]
+) -> xr.DataTree:
+    import nutpie
+
+    total = chains * (tune + draws)
     with threadpool_limits(1), progress_bar("NUTS", total=total, show=progress) as bar:
         trace = nutpie.sample(
             compiled,
             draws=draws,
             tune=tune,
             chains=chains,
-            seed=seed,
             progress_callback=lambda runs: bar.update(sum(r.finished_draws for r in runs) - bar.n),
-            **defaults | options,
+            **settings,
         )
     n_drawn = np.count_nonzero(trace.sample_stats["n_steps"])
     if n_drawn < chains * draws:  # nutpie swallows a Ctrl-C, and returns what it has
         raise KeyboardInterrupt(f"Sampling stopped after {n_drawn} of {chains * draws} draws.")
-    trace.attrs = {"compile_seconds": start - before, "sample_seconds": time.perf_counter() - start}
     return trace
 
 
