@@ -14,7 +14,13 @@ from bayestext._support.scripts import split_words
 # With a label of its own on nearly every row, so many classes are suspect, and so many refused.
 SUSPECT_CLASSES, REFUSED_CLASSES = 20, 1000
 # Where two words of a name meet, as in "AddToPlaylist", but not in "iPhone" or "McDonald".
-_JOINT = re.compile(r"[_/]|(?:(?<=[a-z]{2})|(?<=[a-z][A-Z][a-z]))(?=[A-Z][a-z])")
+_JOINT = re.compile(
+    r"""[_/]
+      | (?<=[a-z]{2}) (?=[A-Z][a-z])         # after "Add"
+      | (?<=[a-z][A-Z][a-z]) (?=[A-Z][a-z])  # after "To", a short word that follows another
+    """,
+    re.VERBOSE,
+)
 
 
 def name_texts(classes: Classes) -> tuple[list[str], list[str]]:

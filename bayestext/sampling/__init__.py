@@ -66,19 +66,20 @@ def sample(
     defaults = {"cores": min(chains, cpu_count()), "save_warmup": False, "progress_bar": False}
     before = time.perf_counter()
     compiled = compile_model(model) if isinstance(model, pm.Model) else model
-    start, settings = time.perf_counter(), defaults | options | {"seed": seed}
-    trace = _nuts(compiled, draws, tune, chains, progress, settings)
-    for longer in (2 * draws, 4 * draws) if until_converged else ():
-        if unmixed(diagnose(trace)).empty:
+    start = time.perf_counter()
+    lengths = [draws, 2 * draws, 4 * draws] if until_converged else [draws]
+    for length in lengths:
+        trace = _nuts(compiled, length, tune, chains, progress, seed=seed, **defaults | options)
+        if length == lengths[-1] or unmixed(diagnose(trace)).empty:
             break
-        trace = _nuts(compiled, longer, tune, chains, progress, settings)
     trace.attrs = {"compile_seconds": start - before, "sample_seconds": time.perf_counter() - start}
     return trace
 
 
 def _nuts(
-    compiled: Any, draws: int, tune: int, chains: int, progress: bool, settings: dict[str, Any]
+    compiled: Any, draws: int, tune: int, chains: int, progress: bool, **options: Any
 ) -> xr.DataTree:
+    """One run of nutpie, with our progress bar."""
     import nutpie
 
     total = chains * (tune + draws)
@@ -89,7 +90,7 @@ def _nuts(
             tune=tune,
             chains=chains,
             progress_callback=lambda runs: bar.update(sum(r.finished_draws for r in runs) - bar.n),
-            **settings,
+            **options,
         )
     n_drawn = np.count_nonzero(trace.sample_stats["n_steps"])
     if n_drawn < chains * draws:  # nutpie swallows a Ctrl-C, and returns what it has
